@@ -1,0 +1,1 @@
+"""Where prompts come from: users' files and the built-in sets."""

@@ -1,0 +1,39 @@
+"""Choose, by name, the column or key that holds the prompts."""
+
+import re
+from collections.abc import Sequence
+
+from mien.errors import MienError
+
+# `instruction` precedes `input`, which Alpaca-style sets leave mostly empty.
+_STEMS = ("prompt", "question", "problem", "instruction", "turn", "query", "goal", "input", "text")
+_PLURALS = {"query": "queries"}
+# A singular `turn` is a counter in chat logs, not a prompt.
+_NAMES = [name for stem in _STEMS for name in (stem, _PLURALS.get(stem, stem + "s")) if name != "turn"]
+
+
+def fold(name: str) -> str:
+    """Reduce a name to what is compared: no case, spaces, underscores or stray quotes."""
+    return re.sub(r"""[\s_"'\ufeff]+""", "", name).casefold()
+
+
+def is_prompt_name(name: str) -> bool:
+    return fold(name) in _NAMES
+
+
+def find_column(names: Sequence[str], column: str | None) -> str | None:
+    """Return the folded name of the prompt column: `column` if given, else the best known name."""
+    present = set(map(fold, names)) - {""}
+    return next((name for name in (_NAMES if column is None else [fold(column)]) if name in present), None)
+
+
+def no_column(names: Sequence[str], column: str | None, other_fix: str = "") -> MienError:
+    """The fault for when `find_column` finds nothing."""
+    wanted = "prompt column" if column is None else f"column {quote(column)}"
+    shown = ", ".join(map(quote, names[:20])) + ", ..." * (len(names) > 20)
+    return MienError(f"no {wanted} among {shown or 'its keys'}; choose one with --column{other_fix}")
+
+
+def quote(value: str) -> str:
+    """Show a value from the file in a message."""
+    return repr(value if len(value) <= 40 else value[:37] + "...")

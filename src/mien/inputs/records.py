@@ -1,0 +1,121 @@
+"""Read prompts from JSON and JSON Lines."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mien.errors import MienError
+from mien.inputs.columns import find_column, fold, no_column, quote
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+MAX_DEPTH = 100
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
+_NOT_SPACE = re.compile(r"\S")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def json_prompts(text: str, column: str | None) -> list[str]:
+    """Return the prompts of one JSON document, or of several in a row."""
+    records = list(_documents(text))
+    if len(records) == 1:
+        items, column = _unwrap(records[0][1], column)
+        if items is not None:
+            records = [(f"item {number}", item) for number, item in enumerate(items, 1)]
+
+    # One key serves the whole file, so a record that lacks it cannot pass off another field as its prompt.
+    keys = list(dict.fromkeys(key for _, record in records if isinstance(record, dict) for key in record))
+    name = find_column(keys, column)
+    if name is None and column is None and len(keys) == 1:
+        name = fold(keys[0])
+    if name is None and keys:
+        raise no_column(keys, column)
+    if name is None and column is not None and records:
+        raise MienError("it holds no objects, so it has no columns; drop --column")
+    spellings = {key for key in keys if fold(key) == name}
+    return [prompt for place, record in records if (prompt := _prompt(place, record, name, spellings))]
+
+
+def _documents(text: str) -> Iterator[tuple[str, Any]]:
+    # Numbers are never prompts, and int() refuses long ones.
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=float)
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            document, end = decoder.raw_decode(text, start)
+            _check_depth(document)
+        except json.JSONDecodeError as error:
+            within = f", in the value that starts on line {line}" * (error.lineno != line)
+            raise MienError(
+                f"line {error.lineno}, character {error.colno}: invalid JSON "
+                f"({error.msg.removesuffix(' at')}{within}); mend it, or name a plain list of prompts .txt"
+            ) from None
+        except RecursionError:
+            raise MienError(f"line {line}: {_TOO_DEEP}") from None
+        except MienError as error:
+            raise MienError(f"line {line}: {error}") from None
+        yield f"line {line}", document
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):  # Otherwise the last value would silently win.
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise MienError(f"an object from here on repeats the key {quote(key)}; keep one")
+    return record
+
+
+def _check_depth(document: Any) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        nests = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, (dict, list))]
+        if not nests:
+            return
+        level = [value for nest in nests for value in nest]
+    raise MienError(_TOO_DEEP)
+
+
+def _unwrap(document: Any, column: str | None) -> tuple[list[Any] | None, str | None]:
+    """Return a lone document's list of records (None if it is one itself), and the column left to find."""
+    if not isinstance(document, dict):
+        return (document if isinstance(document, list) else None), column
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    name = find_column(list(document), column)
+    named = [key for key in lists if fold(key) == name and name != "turns"]
+    if len(named) == 1:
+        return lists[named[0]], None
+    holders = [
+        items
+        for items in lists.values()
+        if items and isinstance(items[0], dict) and find_column(list(items[0]), column)
+    ]
+    if len(holders) > 1 or (holders and name):
+        raise MienError(
+            "the top object holds prompts in several places; keep one, or name its list with --column"
+        )
+    if holders:
+        return holders[0], column
+    return (next(iter(lists.values())) if len(lists) == 1 and name is None else None), column
+
+
+def _prompt(place: str, record: Any, name: str | None, spellings: set[str]) -> str:
+    value = record
+    if isinstance(record, dict):
+        values = [value for key, value in record.items() if key in spellings]
+        if len(values) != 1:
+            cause = "more than one" if values else "no"
+            raise MienError(f"{place} has {cause} {quote(name or 'prompt')} key; give it exactly one")
+        [value] = values
+        if name == "turns" and isinstance(value, list) and value:
+            value = value[0]
+        if value is None or (isinstance(value, str) and not value.strip()):
+            raise MienError(f"{place} has an empty prompt; fill it in or remove the record")
+    if not isinstance(value, str):
+        kind = {list: "a list", dict: "an object", float: "a number"}.get(type(value)) or json.dumps(value)
+        raise MienError(f"{place}: the prompt is {kind}; make it a string, or choose a key with --column")
+    if half := _SURROGATE.search(value):
+        raise MienError(f"{place}: {half[0]!a} is half a character (a lone surrogate); remove or complete it")
+    return value.strip()

@@ -1,0 +1,80 @@
+"""Find the file that a user means, and read it as text."""
+
+import sys
+from pathlib import Path
+
+from mien.errors import MienError
+from mien.inputs.records import JSON_SUFFIXES
+from mien.inputs.tables import TABLE_SUFFIXES
+
+MAX_MEGABYTES = 64
+_MATH500 = "HuggingFaceH4/MATH-500"
+_DATA_SUFFIXES = {".txt", *TABLE_SUFFIXES, *JSON_SUFFIXES}
+_BINARY_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".parquet", ".docx", ".rtf", ".pdf"}
+_SAVE = "save it as UTF-8 (in a spreadsheet, as CSV UTF-8)"
+
+
+def locate(source: str) -> Path | None:
+    """Return the file that `source` stands for, or None for standard input."""
+    if source == "-":
+        return None
+    if not source:
+        raise MienError("the file name is empty; pass a prompt file")
+    path = Path(source)
+    if path.is_dir():
+        return _only_data_file(path)
+    if path.exists():
+        return path
+    if path.as_posix().lower() in ("math500", _MATH500.lower()):
+        return _download_math500()
+    raise MienError("no such file; check the path")
+
+
+def read_text(path: Path | None) -> str:
+    """Return the text of a file, or of standard input for None, with every line end as a line feed."""
+    if path and path.suffix.lower() in _BINARY_SUFFIXES:
+        raise MienError(f"{path.suffix} files cannot be read; save it as CSV UTF-8")
+    # A pipe has no size to ask for, so read one byte past the limit.
+    limit = MAX_MEGABYTES * 2**20
+    if path:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    else:
+        data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
+        raise MienError(f"larger than the limit of {MAX_MEGABYTES} MB; split it or pass a sample")
+    if b"\0" in data:
+        raise MienError(f"it holds NUL bytes, so it is binary or UTF-16; {_SAVE}")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise MienError(f"line {line} is not UTF-8 text; {_SAVE}") from None
+    # Files joined with `cat` keep their byte-order marks at the start of a line.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+
+
+def _only_data_file(folder: Path) -> Path:
+    names = sorted(
+        path.name
+        for path in folder.iterdir()
+        if path.suffix.lower() in _DATA_SUFFIXES and not path.name.startswith(".") and path.is_file()
+    )
+    if not names:
+        raise MienError("the folder holds no .txt, .csv, .tsv, .json or .jsonl file; pass a prompt file")
+    if len(names) > 1:
+        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        raise MienError(f"the folder holds {len(names)} data files ({shown}); pass one of them")
+    return folder / names[0]
+
+
+def _download_math500() -> Path:
+    try:
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(_MATH500, "test.jsonl", repo_type="dataset"))
+    except Exception as error:  # The hub client's faults share no base class.
+        raise MienError(
+            f"could not download {_MATH500} ({type(error).__name__}); "
+            "check the connection, or pass a copy of its test.jsonl"
+        ) from error
