@@ -1,0 +1,1 @@
+"""The only code that runs a model. `model.py` is the way in."""

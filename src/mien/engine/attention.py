@@ -1,0 +1,124 @@
+"""Attention over packed tokens, with keys and values read from the pool.
+
+Shapes: K key-value heads, G query heads for each, head size D; R, Q, S and L as in `Tile`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from mien.engine.keyvalues import KeyValuePool
+from mien.engine.tiles import Piece, Tile, make_tiles
+
+
+class PackedAttention:
+    """The attention of one step. Every block calls it once, in order."""
+
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        pool: KeyValuePool,
+        windows: Sequence[int | None],
+        keys_per_tile: int,
+        device: torch.device,
+    ) -> None:
+        self._pool, self._windows, self._layer = pool, windows, 0
+        self._new_slots = torch.from_numpy(np.concatenate([p.slots[-p.size :] for p in pieces])).to(device)
+        tiles = make_tiles(pieces, keys_per_tile)
+        self._tiles = [_TileAttention(tile, device) for tile in tiles]
+        padded_rows = np.concatenate([tile.rows.ravel() for tile in tiles])
+        self._unpad = None
+        if not np.array_equal(padded_rows, np.arange(len(self._new_slots))):
+            self._unpad = torch.from_numpy(np.unique(padded_rows, return_index=True)[1]).to(device)
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        """Takes [1, heads, tokens, D] as transformers gives them, and returns [tokens, heads, D]."""
+        layer, self._layer = self._layer, self._layer + 1
+        keys = self._pool.write(layer, "keys", self._new_slots, key[0].transpose(0, 1))
+        values = self._pool.write(layer, "values", self._new_slots, value[0].transpose(0, 1))
+        queries = query[0].transpose(0, 1)
+        outputs = [tile.attend(queries, keys, values, self._windows[layer], options) for tile in self._tiles]
+        padded = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+        return padded if self._unpad is None else padded.index_select(0, self._unpad)
+
+
+class _TileAttention:
+    def __init__(self, tile: Tile, device: torch.device) -> None:
+        self._tile, self._device = tile, device
+        self._rows = torch.from_numpy(tile.rows.ravel()).to(device)
+        self._lookups: dict[int, tuple[Tensor, Tensor]] = {}
+        self._masks: dict[tuple[int | None, int, torch.dtype], Tensor | None] = {}
+
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, window: int | None, options: dict[str, Any]
+    ) -> Tensor:
+        """Returns [R * Q, heads, D]."""
+        (r, q), (_, heads, d), k = self._tile.rows.shape, queries.shape, keys.shape[1]
+        g, s = heads // k, len(self._tile.shared_slots)
+        # A key head's query heads become extra queries, so keys are never repeated for them.
+        query = queries.index_select(0, self._rows).view(r, q, k, g, d).permute(2, 0, 1, 3, 4)
+        query = query.reshape(k, r, q * g, d)
+        shared, own = self._lookup(k)
+        key, value = _gather(keys, own, r), _gather(values, own, r)
+        scale = options.get("scaling") or d**-0.5
+        softcap, sinks = options.get("softcap"), options.get("s_aux")
+
+        # torch's fused kernel wins on a GPU and on one long piece; on a CPU, many short ones starve it.
+        if not s and softcap is None and sinks is None and (r == 1 or not query.is_cpu):
+            mask = self._mask(window, g, query.dtype)
+            output = scaled_dot_product_attention(query, key, value, mask, scale=scale)
+        else:
+            query = query.float() * scale  # Scores can be too large for 16 bits to resolve.
+            scores = query @ key.float().mT
+            if s:
+                to_shared = query.reshape(k, 1, -1, d) @ _gather(keys, shared, 1).float().mT
+                scores = torch.cat([to_shared.view(k, r, q * g, s), scores], dim=-1)
+            if softcap is not None:
+                scores = torch.tanh(scores / softcap) * softcap
+            if (mask := self._mask(window, g, scores.dtype)) is not None:
+                scores += mask
+            weights = scores.softmax(dim=-1)
+            if sinks is not None:
+                sink_scores = sinks.float().view(k, 1, g, 1).repeat(1, 1, q, 1)
+                weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sink_scores)
+            output = weights[..., s:] @ value.float()
+            if s:
+                from_shared = weights[..., :s].reshape(k, 1, -1, s) @ _gather(values, shared, 1).float()
+                output += from_shared.view(output.shape)
+            output = output.to(queries.dtype)
+        return output.view(k, r, q, g, -1).permute(1, 2, 0, 3, 4).reshape(r * q, heads, -1)
+
+    def _lookup(self, heads: int) -> tuple[Tensor, Tensor]:
+        """Where the shared and own slots lie, head by head, in a table flattened to [slots * K, D]."""
+        if heads not in self._lookups:
+            shared, own = (
+                torch.from_numpy((slots.ravel() * heads + np.arange(heads)[:, None]).ravel()).to(self._device)
+                for slots in (self._tile.shared_slots, self._tile.own_slots)
+            )
+            self._lookups[heads] = shared, own
+        return self._lookups[heads]
+
+    def _mask(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor | None:
+        """What to add to the scores, [1, R, Q * G, S + L], or None if every key is visible."""
+        if (window, group, dtype) not in self._masks:
+            positions = self._tile.positions.repeat(group, axis=1)[None, :, :, None]
+            keys = np.arange(len(self._tile.shared_slots) + self._tile.own_slots.shape[1])
+            hidden = keys > positions
+            if window is not None:
+                hidden |= keys <= positions - window
+            mask = None
+            if hidden.any():
+                mask = torch.zeros(hidden.shape, dtype=dtype, device=self._device)
+                mask.masked_fill_(torch.from_numpy(hidden).to(self._device), -torch.inf)
+            self._masks[window, group, dtype] = mask
+        return self._masks[window, group, dtype]
+
+
+def _gather(table: Tensor, lookup: Tensor, pieces: int) -> Tensor:
+    """From `table` [slots, K, D], the entries of `lookup` as [K, pieces, keys, D]."""
+    _, heads, size = table.shape
+    return table.view(-1, size).index_select(0, lookup).view(heads, pieces, -1, size)

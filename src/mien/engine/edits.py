@@ -1,0 +1,111 @@
+"""What an edit is, and the one definition of how edits act on the residual stream."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from mien.engine.identity import ModelIdentity
+from mien.engine.spans import Span
+from mien.errors import MienError
+
+
+class Operation(Protocol):
+    """The maths of an edit. It is immutable and hashable: cached prefixes are keyed by it."""
+
+    def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
+        """What to add to float32 `hidden` [tokens, d], given each token's `amount` [tokens, 1]."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One operation on one span of tokens, at the output of one block."""
+
+    layer: int
+    span: Span
+    operation: Operation
+    amount: float
+    norm_limit: float | None = None
+    """Tokens whose activation is longer than this are massive, and are left alone."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The changes that make up one intervention, such as a dial at one strength."""
+
+    changes: tuple[Change, ...]
+    made_for: ModelIdentity | None = None
+    allow_finetuned: bool = False
+    """Accept any model of the same shape as `made_for`."""
+    persona: str | None = None
+    """The system prompt of a request that has none."""
+
+    def check_model(self, model: ModelIdentity) -> None:
+        if self.made_for is not None:
+            mismatch = f"This dial or edit was made for {self.made_for}, but the model is {model}"
+            if not self.made_for.has_shape_of(model):
+                raise MienError(f"{mismatch}. Fit it again on this model.")
+            if not self.allow_finetuned and not self.made_for.has_weights_of(model):
+                raise MienError(
+                    f"{mismatch}, whose weights differ. If it is a fine-tune of the first, pass "
+                    "--allow-finetuned (in Python, allow_finetuned=True)."
+                )
+        check_layers([change.layer for change in self.changes], model)
+
+
+def check_layers(layers: Iterable[int], model: ModelIdentity) -> None:
+    for layer in layers:
+        if not 0 <= layer < model.layer_count:
+            raise MienError(f"{model.name} has layers 0 to {model.layer_count - 1}, so no layer {layer}.")
+
+
+@dataclass(frozen=True)
+class _Group:
+    operation: Operation
+    rows: Tensor | None  # None for every row
+    amounts: Tensor
+    norm_limit: float | None
+
+
+class EditPlan:
+    """The changes of one forward pass. An operation runs once a layer, whatever its rows' amounts."""
+
+    def __init__(
+        self, targets: Iterable[tuple[Sequence[int], Iterable[Change]]], row_count: int, device: torch.device
+    ) -> None:
+        amounts: dict[tuple[int, Operation, float | None], list[tuple[int, float]]] = defaultdict(list)
+        for rows, changes in targets:
+            for change in changes:
+                key = change.layer, change.operation, change.norm_limit
+                amounts[key].extend((row, change.amount) for row in rows)
+        self._groups: dict[int, list[_Group]] = defaultdict(list)
+        for (layer, operation, norm_limit), pairs in amounts.items():
+            if pairs:
+                rows, values = zip(*pairs, strict=True)
+                index = None if rows == tuple(range(row_count)) else torch.tensor(rows, device=device)
+                column = torch.tensor(values, dtype=torch.float32, device=device)[:, None]
+                self._groups[layer].append(_Group(operation, index, column, norm_limit))
+
+    def __contains__(self, layer: int) -> bool:
+        return layer in self._groups
+
+    def apply(self, layer: int, hidden: Tensor) -> Tensor:
+        """Edit `hidden` [rows, d]. Every change sees the unedited rows, so their order does not matter."""
+        edited = original = hidden.float()
+        for group in self._groups[layer]:
+            chosen = original if group.rows is None else original.index_select(0, group.rows)
+            amounts = group.amounts
+            if group.norm_limit is not None:
+                amounts = amounts * is_ordinary(chosen, group.norm_limit)
+            delta = group.operation(chosen, amounts)
+            edited = edited + delta if group.rows is None else edited.index_add(0, group.rows, delta)
+        return edited.to(hidden.dtype)
+
+
+def is_ordinary(hidden: Tensor, norm_limit: float) -> Tensor:
+    """Which rows of `hidden` [rows, d] carry no massive activation: [rows, 1]."""
+    ordinary: Tensor = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True) <= norm_limit
+    return ordinary

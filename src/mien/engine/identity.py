@@ -1,0 +1,36 @@
+"""Which model something was made for, and whether another is the same one. Imports no torch."""
+
+import math
+
+from pydantic import BaseModel, ConfigDict
+
+# Covers the rounding of a weight to bfloat16 or float16.
+_RELATIVE_ROUNDING = 2**-7
+_ABSOLUTE_ROUNDING = 1e-7
+
+
+class ModelIdentity(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    """A hub name or a folder."""
+    revision: str | None
+    """The hub commit, if Mien fetched the model itself."""
+    hidden_size: int
+    layer_count: int
+    weight_sample: tuple[float, ...]
+    """Two values of each weight matrix: they follow a copy to any folder, and tell a fine-tune apart."""
+
+    def has_shape_of(self, other: "ModelIdentity") -> bool:
+        return (self.hidden_size, self.layer_count) == (other.hidden_size, other.layer_count)
+
+    def has_weights_of(self, other: "ModelIdentity") -> bool:
+        if self.revision is not None and self.revision == other.revision:
+            return True
+        return len(self.weight_sample) == len(other.weight_sample) and all(
+            math.isclose(ours, theirs, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING)
+            for ours, theirs in zip(self.weight_sample, other.weight_sample, strict=True)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} (revision {self.revision[:8]})" if self.revision else self.name

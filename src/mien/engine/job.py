@@ -1,0 +1,147 @@
+"""One request on its way through the engine: what is computed, what comes next, what it has gathered."""
+
+import hashlib
+import json
+from collections import deque
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from mien.engine.prefixes import Chunk, PrefixCache
+from mien.engine.request import Message, Request
+from mien.engine.runner import Step
+from mien.engine.spans import Span
+from mien.engine.taps import Partial, Tap
+from mien.engine.template import RenderedPrompt
+from mien.engine.tiles import Piece
+
+Task = Literal["read", "score", "generate"]
+
+_LONGEST_CHUNK = 128  # Also how finely a prefix that ends inside a message is shared.
+
+
+class Job:
+    def __init__(
+        self,
+        task: Task,
+        request: Request,
+        prompt: RenderedPrompt,
+        reply: Sequence[int],
+        context_length: int,
+        layer_count: int,
+    ) -> None:
+        self.task, self.request = task, request
+        self.tokens = [*prompt.tokens, *reply]
+        self.prompt_length = len(prompt.tokens)
+        self.most_tokens = len(self.tokens)
+        if task == "generate":
+            self.most_tokens = min(context_length, len(self.tokens) + request.sampling.max_tokens)
+        self._seed = _seed(request.sampling.seed, request.messages())
+
+        self.done = False
+        self.error: BaseException | None = None
+        self.finish: Literal["stop", "length"] | None = None
+        self.log_probs: list[float] = []
+        self.readings: dict[Tap, Partial] = {}
+        self.computed = 0
+
+        changes = [change for edit in request.edits for change in edit.changes]
+        self._changes = {span: tuple(c for c in changes if span in c.span) for span in Span}
+        self._taps = {span: tuple({t: None for t in request.taps if span in t.span}) for span in Span}
+        self._last_layer = max(max(t.layers) for t in request.taps) if task == "read" else layer_count - 1
+        self._waiting = _stretches(prompt, len(self.tokens))
+        self._slots = np.empty(self.most_tokens, dtype=np.int64)
+        self._chunks: list[Chunk] = []
+        self._collected = 0
+
+    @property
+    def has_waiting_tokens(self) -> bool:
+        return bool(self._waiting)
+
+    @property
+    def share_done(self) -> float:
+        """A rough share of the work, in which a prompt, being mostly cached, counts for nothing."""
+        return max(0, self.computed - self.prompt_length) / (self.most_tokens - self.prompt_length + 1)
+
+    def join(self, step: Step, cache: PrefixCache, step_tokens: int) -> range:
+        """Add the next tokens to `step`, past any that are cached. Returns the rows that they take."""
+        first_row = len(step.tokens)
+        while self._waiting:
+            start, end, span = self._waiting.popleft()
+            tokens, changes, taps = self.tokens[start:end], self._changes[span], self._taps[span]
+            key = None
+            if span not in Span.WRITING:
+                parent = self._chunks[-1] if self._chunks else None
+                key = parent, tuple(tokens), changes, taps, self._last_layer
+            chunk = cache.find(key)
+            if chunk is None:
+                chunk = cache.create(key, len(tokens))
+                rows = range(len(step.tokens), len(step.tokens) + len(tokens))
+                step.tokens += tokens
+                step.changes.append((rows, changes))
+                for tap in taps:
+                    step.taps.setdefault(tap, []).append((rows, chunk.readings))
+            self._chunks.append(chunk)
+            self._slots[start:end] = chunk.slots
+            self.computed = end
+            if len(step.tokens) >= step_tokens and len(step.tokens) > first_row:
+                break
+        rows = range(first_row, len(step.tokens))
+        step.pieces.append(Piece(first_row, len(rows), self._slots[: self.computed]))
+        step.last_layer = max(step.last_layer, self._last_layer)
+        return rows
+
+    def collect_readings(self) -> None:
+        for chunk in self._chunks[self._collected :]:
+            for tap, later in chunk.readings.items():
+                earlier = self.readings.get(tap)
+                self.readings[tap] = earlier.followed_by(later) if earlier else later
+            if chunk.key is None:
+                chunk.readings.clear()
+        self._collected = len(self._chunks)
+
+    def draw_key(self) -> int:
+        """The random bits for the reply's next token."""
+        index = len(self.tokens) - self.prompt_length
+        digest = hashlib.blake2b(index.to_bytes(8), digest_size=8, key=self._seed).digest()
+        return int.from_bytes(digest, signed=True)
+
+    def append(self, token: int) -> None:
+        self.tokens.append(token)
+        if len(self.tokens) == self.most_tokens:
+            self.finish = "length"
+        # The last token predicts nothing, so it is computed only for a tap to read.
+        if self.finish is None or self._taps[Span.REPLY]:
+            self._waiting.append((len(self.tokens) - 1, len(self.tokens), Span.REPLY))
+
+    def release(self, cache: PrefixCache) -> None:
+        cache.release(reversed(self._chunks))
+        self._chunks = []
+
+
+def _stretches(prompt: RenderedPrompt, length: int) -> deque[tuple[int, int, Span]]:
+    """Cut a request's tokens so that each stretch lies in one span, and like requests are cut alike."""
+    cue = len(prompt.tokens) - 1
+    inner = {1, prompt.system.start, prompt.system.stop, *prompt.turn_starts}
+    cuts = sorted({0, cue, cue + 1, length, *(cut for cut in inner if cut < cue)})
+
+    def span_at(position: int) -> Span:
+        if position >= cue:
+            return Span.CUE if position == cue else Span.REPLY
+        if position == 0:
+            return Span.FIRST
+        return Span.SYSTEM if position in prompt.system else Span.CONTEXT
+
+    return deque(
+        (start, min(start + _LONGEST_CHUNK, stop), span_at(start))
+        for first, stop in pairwise(cuts)
+        for start in range(first, stop, _LONGEST_CHUNK)
+    )
+
+
+def _seed(seed: int, messages: Sequence[Message]) -> bytes:
+    """The system prompt is left out, which pairs a persona's reply with the neutral one."""
+    turns = [turn["content"] for turn in messages if turn["role"] != "system"]
+    return hashlib.sha256(json.dumps([str(seed), turns]).encode()).digest()

@@ -1,0 +1,37 @@
+"""The key-value cache: one slot for each token, which any number of requests may point to."""
+
+from torch import Tensor
+
+_FIRST_SIZE = 1024
+
+
+class KeyValuePool:
+    def __init__(self) -> None:
+        self._tensors: dict[tuple[int, str], Tensor] = {}
+        self._free: list[int] = []
+        self._used = 0  # Freed slots are reused first, so memory past this mark is never touched.
+
+    @property
+    def free_count(self) -> int:
+        return len(self._free)
+
+    def take(self, count: int) -> list[int]:
+        reused = [self._free.pop() for _ in range(min(count, len(self._free)))]
+        start, self._used = self._used, self._used + count - len(reused)
+        return [*reused, *range(start, self._used)]
+
+    def give_back(self, slots: list[int]) -> None:
+        self._free += reversed(slots)
+
+    def write(self, layer: int, kind: str, slots: Tensor, states: Tensor) -> Tensor:
+        """Store `states` [tokens, heads, d] in `slots`, and return the whole table [slots, heads, d]."""
+        table = self._tensors.get((layer, kind))
+        if table is None or len(table) < self._used:
+            grown = states.new_empty(max(_FIRST_SIZE, self._used * 3 // 2), *states.shape[1:])
+            if table is not None:
+                grown[: len(table)] = table
+            table = self._tensors[layer, kind] = grown
+        return table.index_copy_(0, slots, states)
+
+    def bytes_per_token(self) -> int:
+        return sum(table[0].nbytes for table in self._tensors.values())

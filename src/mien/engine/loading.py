@@ -1,0 +1,79 @@
+"""Turn a hub name, a folder or a loaded transformers model into a `Model`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from mien.engine import anatomy
+from mien.engine.hardware import choose_device, choose_dtype
+from mien.engine.model import Model
+from mien.engine.options import DType
+from mien.engine.shadow import shadow_of
+from mien.engine.template import ChatTemplate
+from mien.errors import MienError
+
+
+def load(
+    model: str | Path | Any,
+    tokenizer: Any = None,
+    *,
+    device: str = "auto",
+    dtype: DType = "auto",
+    revision: str | None = None,
+    template_options: Mapping[str, Any] | None = None,
+) -> Model:
+    """Load a chat model by hub name or folder, or take a loaded transformers model and its tokenizer.
+
+    A loaded model is left as it is, and runs on its own device and in its own dtype.
+    `template_options` are passed to the chat template, such as `{"enable_thinking": True}`.
+    """
+    if not isinstance(model, str | Path):
+        if tokenizer is None:
+            raise MienError("A loaded model needs its tokenizer: mien.load(model, tokenizer).")
+        if (device, dtype, revision) != ("auto", "auto", None):
+            raise MienError("A loaded model keeps its device, dtype and revision. Set them when loading it.")
+        network = shadow_of(anatomy.unwrap(model))
+        return Model(network, ChatTemplate(tokenizer, template_options or {}), anatomy.identify(network))
+
+    folder = Path(model).expanduser()
+    name = str(folder.resolve()) if folder.is_dir() and model else str(model)
+    chosen_device = choose_device(device)
+    chosen_dtype = choose_dtype(dtype, chosen_device)
+    source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    with _explained(name):
+        config = AutoConfig.from_pretrained(name, **source)
+        commit = None if folder.is_dir() else getattr(config, "_commit_hash", None)
+        # A model that cannot chat is refused before its weights are fetched.
+        template = ChatTemplate(tokenizer or AutoTokenizer.from_pretrained(name, **source), template_options or {})
+        network, report = AutoModelForCausalLM.from_pretrained(
+            name, dtype=chosen_dtype, output_loading_info=True, **source
+        )
+    if report["missing_keys"]:
+        raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
+    return Model(network.to(chosen_device), template, anatomy.identify(network, name, commit))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise MienError(f"Cannot load the model {name!r}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    link: BaseException | None = error
+    while link is not None:
+        if isinstance(link, GatedRepoError):
+            return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+        if isinstance(link, HFValidationError) or (
+            isinstance(link, HfHubHTTPError) and link.response.status_code in (401, 403, 404)
+        ):
+            return "it is no folder here, and no model on the hub that you can read. Check the name."
+        link = link.__cause__ or link.__context__
+    return str(error).strip().partition("\n")[0]

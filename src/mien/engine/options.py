@@ -1,0 +1,41 @@
+"""The engine's settings, declared once for Python and the command line. Imports no torch."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from mien.errors import MienError
+
+DType = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """Where and how precisely a model runs."""
+
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."""
+    dtype: DType = "auto"
+    """auto is bfloat16 where the hardware has instructions for it, else float32."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How a reply is drawn."""
+
+    max_tokens: int = 256
+    """The most tokens to generate for one reply."""
+    temperature: float = 0.7
+    """0 always takes the likeliest token."""
+    top_p: float = 0.9
+    """Draw from the likeliest tokens that together hold this much probability."""
+    seed: int = 0
+    """The same seed and prompt draw the same random numbers, in any batch and at any strength."""
+
+    def __post_init__(self) -> None:
+        if self.max_tokens < 1:
+            raise MienError(f"max_tokens must be at least 1, not {self.max_tokens}.")
+        if not 0 <= self.temperature < math.inf:
+            raise MienError(f"temperature must be a finite number, 0 or more, not {self.temperature}.")
+        if not 0 < self.top_p <= 1:
+            raise MienError(f"top_p must be above 0 and at most 1, not {self.top_p}.")

@@ -1,0 +1,82 @@
+"""Linear layers with weights prepacked for oneDNN. Mien's only calls to private torch operators."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+_TYPICAL_ROWS = 64  # Only a hint for the layout; it is as fast for one row as for a thousand.
+
+
+def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    )
+
+
+def has_bfloat16_instructions() -> bool:
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def prepack(network: nn.Module, siblings: Sequence[Sequence[str]]) -> None:
+    """Replace every plain linear layer. Each group of `siblings` reads one input, and runs as one product."""
+    grouped = {name for group in siblings for name in group}
+    alone = [[name] for name, module in network.named_modules() if is_plain_linear(module)]
+    for group in [*siblings, *(group for group in alone if group[0] not in grouped)]:
+        product = _Product([network.get_submodule(name) for name in group])
+        for index, name in enumerate(group):
+            network.set_submodule(name, _PackedLinear(product, index))
+
+
+def is_plain_linear(module: nn.Module) -> bool:
+    return type(module) is nn.Linear and type(module.weight) is nn.Parameter
+
+
+class _Product:
+    """Several linear layers side by side. The first to be called computes for all."""
+
+    def __init__(self, layers: Sequence[nn.Module]) -> None:
+        weights = [layer.get_parameter("weight").detach() for layer in layers]
+        self.sizes = [len(weight) for weight in weights]
+        self.biases = [layer._parameters["bias"] for layer in layers]
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(torch.cat(weights), _TYPICAL_ROWS)
+        self._bias = None
+        if any(bias is not None for bias in self.biases):
+            pairs = zip(weights, self.biases, strict=True)
+            self._bias = torch.cat([w.new_zeros(len(w)) if b is None else b.detach() for w, b in pairs])
+        self._input: Tensor | None = None
+        self._unclaimed: dict[int, Tensor] = {}
+
+    def output(self, index: int, inputs: Tensor) -> Tensor:
+        if inputs is not self._input or index not in self._unclaimed:
+            whole: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+                inputs, self.packed, self._bias, "none", [], ""
+            )
+            if len(self.sizes) == 1:
+                return whole
+            self._input, self._unclaimed = inputs, dict(enumerate(whole.split_with_sizes(self.sizes, -1)))
+        output = self._unclaimed.pop(index)
+        if not self._unclaimed:
+            self._input = None
+        return output
+
+
+class _PackedLinear(nn.Module):
+    def __init__(self, product: _Product, index: int) -> None:
+        super().__init__()
+        self._product, self._index = product, index
+        self.bias = product.biases[index]
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """Unpacked only for the few modules that look at a layer's weight."""
+        weight: Tensor = self._product.packed.to_dense().split(self._product.sizes)[self._index]
+        return weight
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._product.output(self._index, inputs)

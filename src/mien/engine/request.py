@@ -1,0 +1,59 @@
+"""What the engine is asked, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import Tensor
+
+from mien.engine.edits import Edit
+from mien.engine.options import Sampling
+from mien.engine.taps import Tap
+from mien.errors import MienError
+
+Message = Mapping[str, str]
+Prompt = str | Sequence[Message]
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    """A question, or a conversation as `{"role": ..., "content": ...}` messages."""
+    system: str | None = None
+    """The system prompt. The default is the persona of the edits; "" means none."""
+    reply: str | Sequence[int] = ""
+    """Text or token ids: the reply to read or score, or the start of the reply to generate."""
+    edits: Sequence[Edit] = ()
+    taps: Sequence[Tap] = ()
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def messages(self) -> list[Message]:
+        turns = [{"role": "user", "content": self.prompt}] if isinstance(self.prompt, str) else self.prompt
+        if not turns or not all(_is_message(turn) for turn in turns):
+            raise MienError('A prompt is text, or a list of {"role": text, "content": text} messages.')
+        if turns[0]["role"] == "system":
+            if self.system is not None:
+                raise MienError("The system prompt is given twice: as `system` and as the first message.")
+            return list(turns)
+        personas = dict.fromkeys(edit.persona for edit in self.edits if edit.persona)
+        system = " ".join(personas) if self.system is None else self.system
+        return [{"role": "system", "content": system}, *turns] if system else list(turns)
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    """The whole reply, its given start included."""
+    tokens: tuple[int, ...]
+    """The reply's token ids, without the end-of-turn token."""
+    finish: Literal["stop", "length"] | None
+    """Why generating ended: the model ended its turn, or ran out of tokens or context."""
+    prompt_tokens: int
+    log_probs: tuple[float, ...]
+    """From `score`: the log-probability of each of `tokens`."""
+    readings: tuple[Tensor, ...]
+    """One float32 tensor on the CPU for each of the request's taps."""
+
+
+def _is_message(turn: object) -> bool:
+    return isinstance(turn, Mapping) and all(isinstance(turn.get(key), str) for key in ("role", "content"))

@@ -1,0 +1,136 @@
+"""The one batching loop. Each step retires finished requests and admits waiting ones."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from mien.engine.job import Job
+from mien.engine.prefixes import PrefixCache
+from mien.engine.runner import Runner, Step
+from mien.engine.sampler import NOT_FINITE, sample
+from mien.errors import MienError
+
+_SCORED_ROWS_AT_ONCE = 32
+
+
+class Scheduler:
+    """Any thread may submit jobs and call `step`; their jobs then share a batch."""
+
+    def __init__(self, runner: Runner, stop_tokens: Collection[int]) -> None:
+        self.budget = runner.budget
+        self.computed_tokens = 0
+        """Tokens put through the model so far. Cached ones do not count."""
+        self._runner, self._stop_tokens = runner, stop_tokens
+        self._cache = PrefixCache()
+        self._waiting: deque[Job] = deque()
+        self._running: list[Job] = []
+        self._reserved = 0
+        self._lock = threading.RLock()  # A dropped stream may cancel its job from the garbage collector.
+
+    def submit(self, jobs: Iterable[Job]) -> None:
+        with self._lock:
+            self._waiting.extend(jobs)
+
+    def cancel(self, jobs: Iterable[Job]) -> None:
+        """The jobs' rows are freed at the start of the next step."""
+        for job in jobs:
+            job.done = True
+
+    def step(self) -> list[Job]:
+        """Run one forward pass, and return the jobs that took part."""
+        with self._lock, torch.inference_mode():
+            try:
+                return self._step()
+            except BaseException as error:
+                # The cache may now name chunks that were never computed, so nothing of it is kept.
+                for job in self._running:
+                    if not job.done:
+                        job.error, job.done = error, True
+                self._cache, self._running, self._reserved = PrefixCache(), [], 0
+                raise
+
+    def _step(self) -> list[Job]:
+        self._retire()
+        step = Step()
+        members = [(job, job.join(step, self._cache, self.budget.step_tokens)) for job in self._running]
+        while len(step.tokens) < self.budget.step_tokens and (job := self._admit()):
+            members.append((job, job.join(step, self._cache, self.budget.step_tokens)))
+        if not members:
+            return []
+
+        drawing = [(job, rows) for job, rows in members if _draws_now(job)]
+        step.logit_rows = [rows[-1] for _, rows in drawing]
+        scored: list[tuple[Job, int]] = []
+        for job, rows in members:
+            if job.task == "score":
+                for following, row in enumerate(rows, start=job.computed - len(rows) + 1):
+                    if job.prompt_length <= following < len(job.tokens):
+                        step.logit_rows.append(row)
+                        scored.append((job, job.tokens[following]))
+
+        logits = self._runner.run(step, self._cache.pool)
+        self.computed_tokens += len(step.tokens)
+        self._draw([job for job, _ in drawing], logits[: len(drawing)])
+        _score(scored, logits[len(drawing) :])
+        for job, _ in members:
+            job.collect_readings()
+            job.done = job.done or not job.has_waiting_tokens
+        self._retire()
+        return [job for job, _ in members]
+
+    def _admit(self) -> Job | None:
+        while self._waiting and self._waiting[0].done:
+            self._waiting.popleft()
+        if not self._waiting or len(self._running) >= self.budget.requests:
+            return None
+        if self._running and self._reserved + self._waiting[0].most_tokens > self.budget.cache_tokens:
+            return None
+        job = self._waiting.popleft()
+        self._running.append(job)
+        self._reserved += job.most_tokens
+        return job
+
+    def _retire(self) -> None:
+        running, self._running = self._running, []
+        for job in running:
+            if job.done:
+                job.release(self._cache)
+                self._reserved -= job.most_tokens
+            else:
+                self._running.append(job)
+
+    def _draw(self, jobs: Sequence[Job], logits: Tensor) -> None:
+        if not jobs:
+            return
+        tokens = sample(logits, [job.request.sampling for job in jobs], [job.draw_key() for job in jobs])
+        for job, token in zip(jobs, tokens, strict=True):
+            if token == NOT_FINITE:
+                job.error = _overflow()
+            elif token in self._stop_tokens:
+                job.finish = "stop"
+            else:
+                job.append(token)
+
+
+def _draws_now(job: Job) -> bool:
+    return job.task == "generate" and job.finish is None and not job.has_waiting_tokens
+
+
+def _score(targets: Sequence[tuple[Job, int]], logits: Tensor) -> None:
+    if not targets:
+        return
+    tokens = torch.tensor([token for _, token in targets], device=logits.device)[:, None]
+    blocks = zip(logits.split(_SCORED_ROWS_AT_ONCE), tokens.split(_SCORED_ROWS_AT_ONCE), strict=True)
+    log_probs = torch.cat([rows.float().log_softmax(dim=-1).gather(1, ids)[:, 0] for rows, ids in blocks])
+    for (job, _), log_prob in zip(targets, log_probs.tolist(), strict=True):
+        job.log_probs.append(log_prob)
+        if math.isnan(log_prob):
+            job.error = _overflow()
+
+
+def _overflow() -> MienError:
+    return MienError("The model's activations overflowed. Use a strength nearer to 1, or a wider dtype.")

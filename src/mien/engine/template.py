@@ -1,0 +1,134 @@
+"""The one place that knows chat templates: messages in, tokens and their spans out."""
+
+import re
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from jinja2 import TemplateError
+
+from mien.engine.request import Message
+from mien.errors import MienError
+
+# A template that prints today's date would give another reply tomorrow. This is Llama 3's own default.
+_FIXED_DATE = datetime(2024, 7, 26)
+_DEFAULT_OPTIONS = {"strftime_now": _FIXED_DATE.strftime, "enable_thinking": False}
+
+# Stand-ins from Unicode's private use area, which no template gives a meaning.
+_MARK, _ESCAPE = "\U000f6d69", "\U000f6d6a"
+
+
+@dataclass(frozen=True)
+class RenderedPrompt:
+    tokens: list[int]
+    system: range
+    """The tokens of the system prompt's text."""
+    turn_starts: list[int]
+    """Where each message's text begins. Requests tend to agree up to one of these."""
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any, options: Mapping[str, Any]) -> None:
+        name = tokenizer.name_or_path or "This model"
+        if not tokenizer.chat_template:
+            raise MienError(f"{name} has no chat template. Use an instruct or chat model.")
+        if not tokenizer.is_fast:
+            raise MienError(f"{name} has no tokenizer.json, which Mien needs to locate the system prompt.")
+        self.tokenizer = tokenizer
+        self._options = {**_DEFAULT_OPTIONS, **options}
+        self._lock = threading.Lock()  # Encoding sets options on the shared tokenizer.
+        controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE]
+        self._control_text = re.compile("|".join(map(re.escape, alternatives)))
+        self._has_system_role = self._shows_system_message()
+
+    def render(self, messages: Sequence[Message]) -> RenderedPrompt:
+        """Render a whole conversation, ready for the reply. It is never assumed to extend a shorter one."""
+        # Control tokens typed into a message are hidden from the template, then encoded as plain text.
+        typed = [found for turn in messages for found in self._control_text.findall(turn["content"])]
+        turns = [{**turn, "content": self._control_text.sub(_ESCAPE, turn["content"])} for turn in messages]
+        text = self._text(turns)
+        tokens, ends = self._encode_prompt(text, typed)
+
+        system_start = cursor = 0
+        if turns[0]["role"] == "system":
+            before, _, after = self._text([{**turns[0], "content": _MARK}, *turns[1:]]).partition(_MARK)
+            system_start, cursor = len(before), len(text) - len(after)
+            turns = turns[1:]
+        system = range(bisect_right(ends, system_start), bisect_left(ends, cursor) + 1 if cursor else 0)
+        turn_starts = []
+        for turn in turns:
+            content = turn["content"].strip()
+            if (start := text.find(content, cursor)) >= 0:
+                turn_starts.append(bisect_right(ends, start))
+                cursor = start + len(content)
+        return RenderedPrompt(tokens, system, turn_starts)
+
+    def encode(self, text: str) -> list[int]:
+        """Plain text as tokens, none of them a control token."""
+        return list(self._tokenize(text, split_special_tokens=True)["input_ids"])
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return str(self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def end_of_turn_tokens(self) -> set[int]:
+        """The tokenizer's end token, and the control token with which the template closes a reply."""
+        turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
+        closing = self._text(turns, add_generation_prompt=False).partition(_MARK)[2].strip()
+        control = self._control_text.match(closing)
+        closer = self.tokenizer.convert_tokens_to_ids(control[0]) if control else None
+        return {token for token in (self.tokenizer.eos_token_id, closer) if token is not None}
+
+    def _encode_prompt(self, text: str, typed: list[str]) -> tuple[list[int], list[int]]:
+        """The tokens of `text`, and the character at which each ends."""
+        if text.count(_ESCAPE) != len(typed):
+            raise MienError("The chat template drops or repeats a message that holds a control token's text.")
+        tokens: list[int] = []
+        ends: list[int] = []
+        position = 0
+        for piece, literal in zip(text.split(_ESCAPE), [*typed, ""], strict=True):
+            encoded = self._tokenize(piece, return_offsets_mapping=True)
+            tokens += encoded["input_ids"]
+            ends += [position + end for _, end in encoded["offset_mapping"]]
+            position += len(piece) + 1
+            if literal:
+                tokens += self.encode(literal)
+                ends += [position] * (len(tokens) - len(ends))
+        return tokens, ends
+
+    def _tokenize(self, text: str, **options: bool) -> Any:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise MienError("A prompt holds bytes that are not valid UTF-8 text.") from error
+        with self._lock:
+            # The template writes its own BOS; the tokenizer must not add a second.
+            return self.tokenizer(text, add_special_tokens=False, verbose=False, **options)
+
+    def _text(self, messages: Sequence[Message], add_generation_prompt: bool = True) -> str:
+        if messages[0]["role"] == "system" and not self._has_system_role and len(messages) > 1:
+            system, first, *rest = messages
+            messages = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+        try:
+            return self._apply(messages, add_generation_prompt)
+        except TemplateError as error:
+            raise MienError(f"The model's chat template refuses these messages: {error}") from error
+
+    def _shows_system_message(self) -> bool:
+        """Some templates raise an error for a system message, and some drop it without a word."""
+        turns = [{"role": "system", "content": _MARK}, {"role": "user", "content": "Hello"}]
+        try:
+            return _MARK in self._apply(turns, add_generation_prompt=True)
+        except TemplateError:
+            return False
+
+    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool) -> str:
+        return str(
+            self.tokenizer.apply_chat_template(
+                list(messages), tokenize=False, add_generation_prompt=add_generation_prompt, **self._options
+            )
+        )

@@ -1,0 +1,74 @@
+"""Progress with time remaining, on standard error, for whoever switches it on."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+Advance = Callable[[float], None]
+
+_enabled: ContextVar[bool] = ContextVar("progress_enabled", default=False)
+_current: ContextVar[Advance] = ContextVar("progress_advance", default=lambda _: None)
+
+
+@contextmanager
+def show_progress(enabled: bool = True) -> Iterator[None]:
+    """Show the progress of Mien's long jobs inside this block."""
+    token = _enabled.set(enabled)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+@contextmanager
+def stage(label: str, total: float) -> Iterator[None]:
+    """Name a stretch of `total` units of work, which `advance` counts off."""
+    if not _enabled.get():
+        yield
+        return
+    console = Console(stderr=True)
+    with (_bar if console.is_terminal else _log_lines)(console, label, total) as count:
+        token = _current.set(count)
+        try:
+            with show_progress(False):  # The outermost stage knows the whole job.
+                yield
+        finally:
+            _current.reset(token)
+
+
+def advance(units: float) -> None:
+    _current.get()(units)
+
+
+@contextmanager
+def _bar(console: Console, label: str, total: float) -> Iterator[Advance]:
+    columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("left")
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=2, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda units: bar.advance(task, units)
+
+
+@contextmanager
+def _log_lines(console: Console, label: str, total: float) -> Iterator[Advance]:
+    started = time.monotonic()
+    next_line, done = started + 2, 0.0
+
+    def count(units: float) -> None:
+        nonlocal next_line, done
+        done += units
+        now = time.monotonic()
+        if now >= next_line and 0 < done < total:
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            console.out(f"{label}: {done / total:.0%}, {left} left", highlight=False)
+            next_line = now + _SECONDS_BETWEEN_LOG_LINES
+
+    yield count

@@ -1,0 +1,35 @@
+"""Write a file whole or not at all."""
+
+import os
+import uuid
+from pathlib import Path
+
+from mien.errors import MienError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a destination before the long work that would fill it."""
+    if path.is_dir():
+        raise MienError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if path.exists() and not path.is_file():
+        raise MienError(f"Cannot write {path}: it is not an ordinary file.")
+    if not path.parent.is_dir():
+        raise MienError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise MienError(f"Cannot write {path}: no permission to write in {path.parent}.")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    check_writable(path)
+    target = path.resolve()  # Replace what a link points to, not the link.
+    partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise MienError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
