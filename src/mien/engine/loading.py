@@ -7,12 +7,14 @@ from typing import Any
 
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.hub import cached_file
 
 from mien.engine import anatomy
 from mien.engine.hardware import choose_device, choose_dtype
 from mien.engine.model import Model
 from mien.engine.options import DType
+from mien.engine.prepack import can_prepack
 from mien.engine.shadow import shadow_of
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
@@ -46,8 +48,11 @@ def load(
     chosen_dtype = choose_dtype(dtype, chosen_device)
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     with _explained(name):
-        config = AutoConfig.from_pretrained(name, **source)
-        commit = None if folder.is_dir() else getattr(config, "_commit_hash", None)
+        config_file = cached_file(name, "config.json", revision=revision)
+        if config_file is None:
+            raise MienError(f"Cannot load the model {name!r}: it has no config.json.")
+        # The hub's cache keeps each commit in a folder of that name.
+        commit = None if folder.is_dir() else Path(config_file).parent.name
         # A model that cannot chat is refused before its weights are fetched.
         template = ChatTemplate(tokenizer or AutoTokenizer.from_pretrained(name, **source), template_options or {})
         network, report = AutoModelForCausalLM.from_pretrained(
@@ -55,7 +60,12 @@ def load(
         )
     if report["missing_keys"]:
         raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
-    return Model(network.to(chosen_device), template, anatomy.identify(network, name, commit))
+    loaded = Model(network.to(chosen_device), template, anatomy.identify(network, name, commit))
+    if can_prepack(chosen_device, chosen_dtype):
+        # What was not prepacked still points into the mapped weights file, and would keep all of it in memory.
+        for weight in network.parameters():
+            weight.data = weight.data.clone()
+    return loaded
 
 
 @contextmanager

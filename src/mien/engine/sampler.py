@@ -16,11 +16,18 @@ NOT_FINITE = -1
 
 _FIRST_SHORTLIST = 64
 _SHORTLIST_GROWTH = 16
+_CPU_ROWS_AT_ONCE = 16  # More would outgrow the cache, and be mapped afresh at every step.
 _COLDEST = 1e-5  # Below this, dividing by the temperature can overflow; the result is the likeliest token.
 
 
 def sample(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> list[int]:
     """One token for each row of `logits` [rows, vocabulary]. A key is a signed 64-bit integer."""
+    size = _CPU_ROWS_AT_ONCE if logits.is_cpu else len(logits)
+    blocks = [slice(start, start + size) for start in range(0, len(logits), size)]
+    return [token for rows in blocks for token in _sample_block(logits[rows], settings[rows], keys[rows])]
+
+
+def _sample_block(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> list[int]:
     kinds: dict[tuple[float, float], list[int]] = {}
     for row, sampling in enumerate(settings):
         kinds.setdefault((sampling.temperature, sampling.top_p), []).append(row)

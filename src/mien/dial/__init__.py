@@ -1,0 +1,1 @@
+"""The dial: find a persona's subspaces, calibrate them, and scale them."""
