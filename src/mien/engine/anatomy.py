@@ -3,6 +3,7 @@
 from typing import Any
 
 from torch import Tensor, nn
+from transformers import GenerationMixin
 
 from mien.engine.identity import ModelIdentity
 from mien.errors import MienError
@@ -11,11 +12,15 @@ from mien.errors import MienError
 def unwrap(network: Any) -> Any:
     """The transformers model inside a PEFT or torch.compile wrapper. An adapter's layers stay in it."""
     network = getattr(network, "_orig_mod", network)
-    if not hasattr(network, "get_base_model"):
-        return network
-    if network.active_peft_config.is_prompt_learning:
-        raise MienError("Adapters that add virtual tokens are not supported. Use LoRA or merged weights.")
-    return network.get_base_model()
+    if hasattr(network, "get_base_model"):
+        if network.active_peft_config.is_prompt_learning:
+            raise MienError("Adapters that add virtual tokens are not supported. Use LoRA or merged weights.")
+        network = network.get_base_model()
+    if not isinstance(network, GenerationMixin):
+        raise MienError(
+            f"A transformers model that can generate is expected, not a {type(network).__name__}."
+        )
+    return network
 
 
 def find_blocks(network: Any) -> nn.ModuleList:
@@ -39,6 +44,9 @@ def with_residual(output: Any, hidden: Tensor) -> Any:
 
 def attention_windows(network: Any) -> list[int | None]:
     """Each layer's sliding window, or None where it sees the whole context."""
+    # Mamba and its kin mix tokens outside attention, and not every config says so.
+    if any(isinstance(module, nn.Conv1d) for module in find_blocks(network).modules()):
+        raise unsupported(network, "it has recurrent or convolutional layers")
     config = network.config.get_text_config()
     window = getattr(config, "sliding_window", None)
     kinds = getattr(config, "layer_types", None)
@@ -55,11 +63,15 @@ def context_length(network: Any) -> int:
     if rope.get("rope_type") == "longrope":
         # Past this length one request would switch the position encoding of its whole batch.
         return int(rope["original_max_position_embeddings"])
+    if not hasattr(config, "max_position_embeddings"):
+        raise unsupported(network, "its config gives no context length")
     return int(config.max_position_embeddings)
 
 
 def identify(network: Any, name: str | None = None, revision: str | None = None) -> ModelIdentity:
     blocks = find_blocks(network)
+    if any(weight.is_meta for weight in blocks.parameters()):
+        raise unsupported(network, "some of its weights are offloaded or not loaded")
     matrices = [weight.detach().flatten() for weight in blocks.parameters() if weight.ndim > 1]
     return ModelIdentity(
         name=name or network.name_or_path or type(network).__name__,

@@ -1,7 +1,7 @@
 """What an edit is, and the one definition of how edits act on the residual stream."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,9 +56,18 @@ class Edit:
         check_layers([change.layer for change in self.changes], model)
 
 
+def check_edits(edits: Sequence[Edit], model: ModelIdentity) -> None:
+    if not isinstance(edits, Collection):
+        raise MienError(f"A list of edits is expected, such as [dial.at(0.5)], not a {type(edits).__name__}.")
+    for edit in edits:
+        if not isinstance(edit, Edit):
+            raise MienError(f"An edit is expected, such as dial.at(0.5), not a {type(edit).__name__}.")
+        edit.check_model(model)
+
+
 def check_layers(layers: Iterable[int], model: ModelIdentity) -> None:
     for layer in layers:
-        if not 0 <= layer < model.layer_count:
+        if layer not in range(model.layer_count):
             raise MienError(f"{model.name} has layers 0 to {model.layer_count - 1}, so no layer {layer}.")
 
 

@@ -7,7 +7,8 @@ from mien.engine.prepack import has_bfloat16_instructions
 from mien.errors import MienError
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str | torch.device) -> torch.device:
+    name = str(name)
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if name == "auto":
         return torch.device(next(kind for kind, count in available.items() if count))
@@ -19,13 +20,14 @@ def choose_device(name: str) -> torch.device:
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
-def choose_dtype(name: DType, device: torch.device) -> torch.dtype:
+def choose_dtype(name: DType | torch.dtype, device: torch.device) -> torch.dtype:
     """Never float16 unless asked: some models, such as Gemma 3, overflow in it."""
     if name == "auto":
         if device.type == "cuda":
             return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
         return torch.bfloat16 if device.type == "mps" or has_bfloat16_instructions() else torch.float32
     dtypes = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-    if name not in dtypes:
+    chosen = dtypes.get(str(name).removeprefix("torch."))
+    if chosen is None:
         raise MienError(f"Unknown dtype {name!r}. Use auto, {', '.join(dtypes)}.")
-    return dtypes[name]
+    return chosen

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
-from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.hub import cached_file
 
@@ -42,8 +41,9 @@ def load(
         network = shadow_of(anatomy.unwrap(model))
         return Model(network, ChatTemplate(tokenizer, template_options or {}), anatomy.identify(network))
 
-    folder = Path(model).expanduser()
-    name = str(folder.resolve()) if folder.is_dir() and model else str(model)
+    with _explained(str(model)):
+        folder = Path(model).expanduser()
+        name = str(folder.resolve()) if folder.is_dir() and model else str(model)
     chosen_device = choose_device(device)
     chosen_dtype = choose_dtype(dtype, chosen_device)
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
@@ -54,15 +54,19 @@ def load(
         # The hub's cache keeps each commit in a folder of that name.
         commit = None if folder.is_dir() else Path(config_file).parent.name
         # A model that cannot chat is refused before its weights are fetched.
-        template = ChatTemplate(tokenizer or AutoTokenizer.from_pretrained(name, **source), template_options or {})
-        network, report = AutoModelForCausalLM.from_pretrained(
+        template = ChatTemplate(
+            tokenizer or AutoTokenizer.from_pretrained(name, **source), template_options or {}
+        )
+        outcome: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype=chosen_dtype, output_loading_info=True, **source
         )
+        network, report = outcome
+        network.to(chosen_device)
     if report["missing_keys"]:
         raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
-    loaded = Model(network.to(chosen_device), template, anatomy.identify(network, name, commit))
+    loaded = Model(network, template, anatomy.identify(network, name, commit))
     if can_prepack(chosen_device, chosen_dtype):
-        # What was not prepacked still points into the mapped weights file, and would keep all of it in memory.
+        # What was not prepacked still points into the mapped weights file, and would keep it all in memory.
         for weight in network.parameters():
             weight.data = weight.data.clone()
     return loaded
@@ -72,7 +76,9 @@ def load(
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except MienError:
+        raise
+    except Exception as error:  # Damaged files raise every kind of error, even a bare Exception.
         raise MienError(f"Cannot load the model {name!r}: {_cause(error)}") from error
 
 

@@ -1,19 +1,21 @@
 """A loaded chat model: read, score, generate and stream."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from numbers import Integral
 from typing import Any
 
 import torch
 
 from mien import progress
 from mien.engine import anatomy
-from mien.engine.edits import Edit, check_layers
+from mien.engine.edits import Edit, check_edits, check_layers
 from mien.engine.identity import ModelIdentity
 from mien.engine.job import Job, Task
 from mien.engine.options import Sampling
 from mien.engine.request import Prompt, Request, Result
 from mien.engine.runner import Runner
-from mien.engine.scheduler import Scheduler
+from mien.engine.scheduler import Scheduler, overflow_error
 from mien.engine.stream import Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
@@ -31,12 +33,16 @@ class Model:
         self.identity, self.template = identity, template
         self.context_length = anatomy.context_length(network)
         sample = self.template.render(Request(_SAMPLE_QUESTION).messages()).tokens
+        if max(sample) >= network.config.get_text_config().vocab_size:
+            raise anatomy.unsupported(network, "the tokenizer is another model's")
         runner = Runner(network, sample[: min(48, self.context_length)])
         self.device, self.dtype = runner.device, runner.dtype
         self.norm_limits = runner.norm_limits
         self._vocabulary_size = runner.vocabulary_size
         ends = network.generation_config.eos_token_id
-        stop_tokens = self.template.end_of_turn_tokens() | set([ends] if isinstance(ends, int) else ends or [])
+        stop_tokens = self.template.end_of_turn_tokens() | set(
+            [ends] if isinstance(ends, int) else ends or []
+        )
         self.scheduler = Scheduler(runner, stop_tokens)
 
     def generate(
@@ -50,7 +56,7 @@ class Model:
         **sampling: Any,
     ) -> Result:
         """One reply. The arguments are those of `Request` and `Sampling`."""
-        return self.generate_batch([Request(prompt, system, reply, edits, taps, Sampling(**sampling))])[0]
+        return self.generate_batch([Request(prompt, system, reply, edits, taps, _sampling(sampling))])[0]
 
     def stream(
         self,
@@ -63,7 +69,7 @@ class Model:
         **sampling: Any,
     ) -> Stream:
         """The reply of `generate`, piece by piece."""
-        request = Request(prompt, system, reply, edits, taps, Sampling(**sampling))
+        request = Request(prompt, system, reply, edits, taps, _sampling(sampling))
         (job,) = self._jobs("generate", [request])
         return Stream(job, self.scheduler, self.template, self._result)
 
@@ -105,14 +111,18 @@ class Model:
 
     def _jobs(self, task: Task, requests: Iterable[Request]) -> list[Job]:
         """Every request is checked before any is run."""
-        requests = list(requests)
-        for edit in {id(edit): edit for request in requests for edit in request.edits}.values():
-            if not isinstance(edit, Edit):
-                raise MienError(f"An edit is expected, such as dial.at(0.5), not a {type(edit).__name__}.")
-            edit.check_model(self.identity)
-        return [self._job(task, request) for request in requests]
+        if task not in _STAGES:
+            raise MienError(f"Unknown task {task!r}. Use {', '.join(_STAGES)}.")
+        batch = list(requests) if isinstance(requests, Iterable) else None
+        if batch is None or not all(isinstance(request, Request) for request in batch):
+            raise MienError('A batch is a list of requests, such as [Request("Why is the sky blue?")].')
+        edits = {id(edit): edit for request in batch for edit in request.edits}
+        check_edits(list(edits.values()), self.identity)
+        return [self._job(task, request) for request in batch]
 
     def _job(self, task: Task, request: Request) -> Job:
+        if not all(isinstance(tap, Tap) for tap in request.taps):
+            raise MienError("`taps` must be a list of taps, such as [Tap(layers=[3])].")
         if (task == "read" and not request.taps) or not all(tap.layers for tap in request.taps):
             raise MienError("Reading needs at least one tap, and a tap needs at least one layer.")
         check_layers([layer for tap in request.taps for layer in tap.layers], self.identity)
@@ -122,8 +132,14 @@ class Model:
             raise self._too_long(messages[-1]["content"], f"{characters:,} characters")
         prompt = self.template.render(messages)
         reply = self.template.encode(request.reply) if isinstance(request.reply, str) else request.reply
-        if not all(0 <= token < self._vocabulary_size for token in reply):
-            raise MienError(f"A reply's token ids must lie between 0 and {self._vocabulary_size - 1}.")
+        if max(prompt.tokens) >= self._vocabulary_size:
+            raise MienError(f"The tokenizer gives a token that {self.identity.name} does not have.")
+        if not all(
+            isinstance(token, Integral) and 0 <= int(token) < self._vocabulary_size for token in reply
+        ):
+            raise MienError(
+                f"A reply's token ids must be whole numbers from 0 to {self._vocabulary_size - 1}."
+            )
         length = len(prompt.tokens) + len(reply)
         if length + (task == "generate") > self.context_length:
             raise self._too_long(messages[-1]["content"], f"{length:,} tokens")
@@ -143,6 +159,11 @@ class Model:
             job.readings[tap].finish() if tap in job.readings else self._empty_reading(tap)
             for tap in job.request.taps
         )
+        if any(
+            tap in job.readings and not reading.isfinite().all()
+            for tap, reading in zip(job.request.taps, readings, strict=True)
+        ):
+            raise overflow_error()
         text = self.template.decode(tokens)
         return Result(text, tuple(tokens), job.finish, job.prompt_length, tuple(job.log_probs), readings)
 
@@ -152,6 +173,13 @@ class Model:
         width = (tap.transform(nothing) if tap.transform else nothing).shape[1]
         tokens = torch.empty(0, len(tap.layers), width)
         return tokens.mean(dim=0) if tap.mean else tokens
+
+
+def _sampling(settings: dict[str, Any]) -> Sampling:
+    known = [field.name for field in fields(Sampling)]
+    if unknown := settings.keys() - known:
+        raise MienError(f"Unknown setting {min(unknown)!r}. Use {', '.join(known)}.")
+    return Sampling(**settings)
 
 
 def _likeness(job: Job) -> tuple[str, int, list[int]]:

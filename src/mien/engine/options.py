@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal
 
 from mien.errors import MienError
@@ -33,6 +34,9 @@ class Sampling:
     """The same seed and prompt draw the same random numbers, in any batch and at any strength."""
 
     def __post_init__(self) -> None:
+        for name, kind in ("max_tokens", Integral), ("temperature", Real), ("top_p", Real):
+            if not isinstance(value := getattr(self, name), kind):
+                raise MienError(f"{name} must be a {'whole ' * (kind is Integral)}number, not {value!r}.")
         if self.max_tokens < 1:
             raise MienError(f"max_tokens must be at least 1, not {self.max_tokens}.")
         if not 0 <= self.temperature < math.inf:

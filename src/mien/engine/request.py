@@ -1,6 +1,6 @@
 """What the engine is asked, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,6 +14,15 @@ from mien.errors import MienError
 Message = Mapping[str, str]
 Prompt = str | Sequence[Message]
 
+_FIELD_KINDS = (
+    ("prompt", Sequence, "text or a list of messages"),
+    ("system", str | None, "text"),
+    ("reply", Collection, "text or a list of token ids"),
+    ("edits", Collection, "a list of edits"),
+    ("taps", Collection, "a list of taps"),
+    ("sampling", Sampling, "a Sampling"),
+)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,6 +35,11 @@ class Request:
     edits: Sequence[Edit] = ()
     taps: Sequence[Tap] = ()
     sampling: Sampling = field(default_factory=Sampling)
+
+    def __post_init__(self) -> None:
+        for name, kind, expected in _FIELD_KINDS:
+            if not isinstance(value := getattr(self, name), kind):
+                raise MienError(f"`{name}` must be {expected}, not a {type(value).__name__}.")
 
     def messages(self) -> list[Message]:
         turns = [{"role": "user", "content": self.prompt}] if isinstance(self.prompt, str) else self.prompt

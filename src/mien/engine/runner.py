@@ -36,6 +36,8 @@ class Step:
     logit_rows: list[int] = field(default_factory=list)
     last_layer: int = 0
     """The deepest block that a step with no logits has to run."""
+    keys_per_tile: int | None = None
+    """The default is that of the runner's own budget."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,9 @@ class Runner:
     @torch.inference_mode()
     def run(self, step: Step, pool: KeyValuePool) -> Tensor:
         """Fill in the step's readings, and return the logits of its `logit_rows`."""
-        device = self.device
+        device, keys_per_tile = self.device, step.keys_per_tile or self.budget.keys_per_tile
         forward = _Pass(
-            PackedAttention(step.pieces, pool, self._windows, self.budget.keys_per_tile, device),
+            PackedAttention(step.pieces, pool, self._windows, keys_per_tile, device),
             EditPlan(step.changes, len(step.tokens), device),
             {tap: TapReader(tap, [rows for rows, _ in uses], device) for tap, uses in step.taps.items()},
             None if step.logit_rows else step.last_layer,
@@ -117,13 +119,17 @@ class Runner:
         """Refuse an architecture that mixes tokens in a way that Mien's attention does not see."""
         slots = np.array(pool.take(len(tokens)))
         split = len(tokens) - 3
-        self.run(Step(tokens[:split], [Piece(0, split, slots[:split])], logit_rows=[0]), pool)
-        logits = self.run(Step(tokens[split:], [Piece(0, 3, slots)], logit_rows=[1, 2]), pool).float()
+        refusal = anatomy.unsupported(self._network, "its attention cannot be run through Mien's cache")
+        try:
+            self.run(Step(tokens[:split], [Piece(0, split, slots[:split])], logit_rows=[0]), pool)
+            logits = self.run(Step(tokens[split:], [Piece(0, 3, slots)], logit_rows=[1, 2]), pool).float()
+        except Exception as error:  # A model with attention code of its own can fail in any way.
+            raise refusal from error
         if pool.bytes_per_token() and len(logits) == 2:
             ours, theirs = (rows - rows.mean(dim=1, keepdim=True) for rows in (logits, expected[-2:]))
             if torch.cosine_similarity(ours, theirs).mean() >= _LEAST_AGREEMENT:
                 return
-        raise anatomy.unsupported(self._network, "its attention cannot be run through Mien's cache")
+        raise refusal
 
 
 def _after_block(layer: int, norm_limit: float, _module: object, _args: object, output: Any) -> Any:

@@ -55,7 +55,7 @@ class Scheduler:
 
     def _step(self) -> list[Job]:
         self._retire()
-        step = Step()
+        step = Step(keys_per_tile=self.budget.keys_per_tile)
         members = [(job, job.join(step, self._cache, self.budget.step_tokens)) for job in self._running]
         while len(step.tokens) < self.budget.step_tokens and (job := self._admit()):
             members.append((job, job.join(step, self._cache, self.budget.step_tokens)))
@@ -78,7 +78,8 @@ class Scheduler:
         _score(scored, logits[len(drawing) :])
         for job, _ in members:
             job.collect_readings()
-            job.done = job.done or not job.has_waiting_tokens
+            if not job.has_waiting_tokens:  # Never set to False: another thread may just have cancelled it.
+                job.done = True
         self._retire()
         return [job for job, _ in members]
 
@@ -109,7 +110,7 @@ class Scheduler:
         tokens = sample(logits, [job.request.sampling for job in jobs], [job.draw_key() for job in jobs])
         for job, token in zip(jobs, tokens, strict=True):
             if token == NOT_FINITE:
-                job.error = _overflow()
+                job.error = overflow_error()
             elif token in self._stop_tokens:
                 job.finish = "stop"
             else:
@@ -129,8 +130,8 @@ def _score(targets: Sequence[tuple[Job, int]], logits: Tensor) -> None:
     for (job, _), log_prob in zip(targets, log_probs.tolist(), strict=True):
         job.log_probs.append(log_prob)
         if math.isnan(log_prob):
-            job.error = _overflow()
+            job.error = overflow_error()
 
 
-def _overflow() -> MienError:
+def overflow_error() -> MienError:
     return MienError("The model's activations overflowed. Use a strength nearer to 1, or a wider dtype.")

@@ -42,7 +42,10 @@ class Partial:
         return Partial(self.values + later.values, self.counts + later.counts)
 
     def finish(self) -> Tensor:
-        return (self.values if self.counts is None else self.values / self.counts.clamp(min=1)).cpu()
+        if self.counts is None:
+            # The prefix cache may hold these values, and autograd refuses tensors made in inference mode.
+            return self.values.to("cpu", torch.float32, copy=True)
+        return (self.values / self.counts.clamp(min=1)).cpu()
 
 
 class TapReader:

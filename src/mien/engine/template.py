@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
 
 from mien.engine.request import Message
 from mien.errors import MienError
 
 # A template that prints today's date would give another reply tomorrow. This is Llama 3's own default.
 _FIXED_DATE = datetime(2024, 7, 26)
-_DEFAULT_OPTIONS = {"strftime_now": _FIXED_DATE.strftime, "enable_thinking": False}
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_DEFAULT_OPTIONS = {"enable_thinking": False}
 
 # Stand-ins from Unicode's private use area, which no template gives a meaning.
 _MARK, _ESCAPE = "\U000f6d69", "\U000f6d6a"
@@ -32,13 +33,17 @@ class RenderedPrompt:
 
 class ChatTemplate:
     def __init__(self, tokenizer: Any, options: Mapping[str, Any]) -> None:
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise MienError(f"A transformers tokenizer is expected, not a {type(tokenizer).__name__}.")
+        if not isinstance(options, Mapping):
+            raise MienError('Template options are a dictionary, such as {"enable_thinking": True}.')
         name = tokenizer.name_or_path or "This model"
         if not tokenizer.chat_template:
             raise MienError(f"{name} has no chat template. Use an instruct or chat model.")
         if not tokenizer.is_fast:
             raise MienError(f"{name} has no tokenizer.json, which Mien needs to locate the system prompt.")
-        self.tokenizer = tokenizer
-        self._options = {**_DEFAULT_OPTIONS, **options}
+        self.tokenizer: Any = tokenizer
+        self._options = {**_DEFAULT_OPTIONS, **options, "chat_template": _fixed_template(tokenizer, options)}
         self._lock = threading.Lock()  # Encoding sets options on the shared tokenizer.
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE]
@@ -52,13 +57,17 @@ class ChatTemplate:
         turns = [{**turn, "content": self._control_text.sub(_ESCAPE, turn["content"])} for turn in messages]
         text = self._text(turns)
         tokens, ends = self._encode_prompt(text, typed)
+        if not tokens:
+            raise MienError("The model's chat template turns these messages into an empty prompt.")
 
         system_start = cursor = 0
         if turns[0]["role"] == "system":
             before, _, after = self._text([{**turns[0], "content": _MARK}, *turns[1:]]).partition(_MARK)
             system_start, cursor = len(before), len(text) - len(after)
             turns = turns[1:]
-        system = range(bisect_right(ends, system_start), bisect_left(ends, cursor) + 1 if cursor else 0)
+        # Several tokens can end at one character, and one token can run on past the system prompt.
+        stop = max(bisect_right(ends, cursor), bisect_left(ends, cursor) + 1) if cursor else 0
+        system = range(bisect_right(ends, system_start), stop)
         turn_starts = []
         for turn in turns:
             content = turn["content"].strip()
@@ -113,22 +122,30 @@ class ChatTemplate:
         if messages[0]["role"] == "system" and not self._has_system_role and len(messages) > 1:
             system, first, *rest = messages
             messages = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        try:
-            return self._apply(messages, add_generation_prompt)
-        except TemplateError as error:
-            raise MienError(f"The model's chat template refuses these messages: {error}") from error
+        return self._apply(messages, add_generation_prompt)
 
     def _shows_system_message(self) -> bool:
         """Some templates raise an error for a system message, and some drop it without a word."""
         turns = [{"role": "system", "content": _MARK}, {"role": "user", "content": "Hello"}]
         try:
             return _MARK in self._apply(turns, add_generation_prompt=True)
-        except TemplateError:
+        except MienError:
             return False
 
     def _apply(self, messages: Sequence[Message], add_generation_prompt: bool) -> str:
-        return str(
-            self.tokenizer.apply_chat_template(
+        try:
+            text = self.tokenizer.apply_chat_template(
                 list(messages), tokenize=False, add_generation_prompt=add_generation_prompt, **self._options
             )
-        )
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise MienError(f"The model's chat template refuses these messages: {error}") from error
+        return str(text)
+
+
+def _fixed_template(tokenizer: Any, options: Mapping[str, Any]) -> str:
+    """The template with its dates written in, as transformers passes no function to a template."""
+    try:
+        source = tokenizer.get_chat_template(options.get("chat_template"), options.get("tools"))
+    except ValueError as error:
+        raise MienError(f"Cannot choose a chat template: {error}") from error
+    return _DATE_CALL.sub(lambda call: f"{call[1]}{_FIXED_DATE.strftime(call[2])}{call[1]}", source)
