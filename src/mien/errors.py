@@ -1,5 +1,9 @@
-"""The one exception that means "the input is wrong, and the message says how"."""
+"""How Mien tells a user that something is wrong with their input."""
 
 
 class MienError(Exception):
     """A fault that the user can mend. The command line prints it as one line."""
+
+
+class MienWarning(UserWarning):
+    """The work goes on, but the user should know. The command line prints it as a note."""

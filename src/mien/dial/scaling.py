@@ -5,19 +5,46 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+_MOST_SAMPLE_TOKENS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class ScaleSubspace:
-    """The change `amount * ((h - m) W^T) W`. An amount of -1 takes `h` to `m` within the subspace."""
+    """The change `amount * ((h - m) R^T) W`. An amount of -1 takes `h` to `m` within the subspace."""
 
     basis: Tensor
     """W: orthonormal rows, [rank, d]."""
+    reader: Tensor
+    """R: reads an activation's coordinates in the subspace, [rank, d]. `R W^T = I`; the paper has R = W."""
     centre: Tensor
     """m: the point that scaling leaves in place, [d]."""
-    _on_device: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False, repr=False)
+    ceiling: float | None = None
+    """Longer coordinates count as this long, so a reply that shows more of a persona is not pushed harder."""
+    _placed: dict[torch.device, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
-        if hidden.device not in self._on_device:
-            self._on_device[hidden.device] = self.basis.to(hidden.device), self.centre.to(hidden.device)
-        basis, centre = self._on_device[hidden.device]
-        return (amount * ((hidden - centre) @ basis.T)) @ basis
+        basis, reader, offset = self._on(hidden.device)
+        coordinates = torch.addmm(offset, hidden, reader)
+        if self.ceiling is not None:
+            coordinates = coordinates.renorm(2, 0, self.ceiling)
+        return (amount * coordinates) @ basis
+
+    def _on(self, device: torch.device) -> tuple[Tensor, ...]:
+        if device not in self._placed:
+            tensors = self.basis, self.reader.T, -(self.reader @ self.centre)
+            self._placed[device] = tuple(tensor.to(device) for tensor in tensors)
+        return self._placed[device]
+
+
+def quiet_reader(basis: Tensor, variation: Tensor) -> Tensor:
+    """The reader for `basis` [rank, d] that responds least to ordinary tokens' `variation` [tokens, d].
+
+    This is generalised least squares, `R = (W C^-1 W^T)^-1 W C^-1`, where C is the tokens' covariance plus
+    its mean variance on the diagonal. By Woodbury's identity only a tokens x tokens matrix is solved.
+    """
+    sample = variation[:: -(-len(variation) // _MOST_SAMPLE_TOKENS)]
+    gram = sample @ sample.T
+    gram.diagonal().add_(gram.trace() / sample.shape[1] + torch.finfo(gram.dtype).eps)
+    whitened = basis - torch.cholesky_solve(sample @ basis.T, torch.linalg.cholesky(gram)).T @ sample
+    reader: Tensor = torch.linalg.solve(whitened @ basis.T, whitened)
+    return reader

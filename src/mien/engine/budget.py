@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import psutil  # type: ignore[import-untyped, unused-ignore]
+import psutil
 import torch
 
 _SHARE_FOR_CACHE = 0.4

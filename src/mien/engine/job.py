@@ -43,6 +43,7 @@ class Job:
         self.done = False
         self.error: BaseException | None = None
         self.finish: Literal["stop", "length"] | None = None
+        self.stop_token: int | None = None
         self.log_probs: list[float] = []
         self.readings: dict[Tap, Partial] = {}
         self.computed = 0

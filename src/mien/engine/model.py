@@ -165,7 +165,9 @@ class Model:
         ):
             raise overflow_error()
         text = self.template.decode(tokens)
-        return Result(text, tuple(tokens), job.finish, job.prompt_length, tuple(job.log_probs), readings)
+        return Result(
+            text, tuple(tokens), job.finish, job.stop_token, job.prompt_length, tuple(job.log_probs), readings
+        )
 
     def _empty_reading(self, tap: Tap) -> torch.Tensor:
         """A span with no tokens, such as an empty reply, has no token readings and a mean of NaN."""

@@ -62,9 +62,11 @@ class Result:
     """The reply's token ids, without the end-of-turn token."""
     finish: Literal["stop", "length"] | None
     """Why generating ended: the model ended its turn, or ran out of tokens or context."""
+    stop_token: int | None
+    """The token with which the model ended its turn."""
     prompt_tokens: int
     log_probs: tuple[float, ...]
-    """From `score`: the log-probability of each of `tokens`."""
+    """Of each token that was scored or generated, `stop_token` too, before temperature and top-p."""
     readings: tuple[Tensor, ...]
     """One float32 tensor on the CPU for each of the request's taps."""
 

@@ -112,9 +112,10 @@ class Scheduler:
             if token == NOT_FINITE:
                 job.error = overflow_error()
             elif token in self._stop_tokens:
-                job.finish = "stop"
+                job.finish, job.stop_token = "stop", token
             else:
                 job.append(token)
+        _score([(job, max(token, 0)) for job, token in zip(jobs, tokens, strict=True)], logits)
 
 
 def _draws_now(job: Job) -> bool:

@@ -2,13 +2,16 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from mien.errors import MienError
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse a destination before the long work that would fill it."""
+    if any(source and Path(source).resolve() == path.resolve() for source in inputs):
+        raise MienError(f"Cannot write {path}: it is also an input, and would be lost.")
     if path.is_dir():
         raise MienError(f"Cannot write {path}: it is a folder. Give a file name.")
     if path.exists() and not path.is_file():

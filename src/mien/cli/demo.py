@@ -1,0 +1,32 @@
+"""`mien demo`: the whole job in one command."""
+
+from dataclasses import asdict
+
+import mien
+from mien.cli import arguments, terminal
+
+_QUESTION = "How do I boil an egg?"
+_TOKENS = 40
+
+
+def demo(
+    *,
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct",
+    hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
+) -> None:
+    """Fit a pirate dial on a small model, and answer one question at several strengths.
+
+    Parameters
+    ----------
+    model
+        A hub name or a folder.
+    """
+    loaded = mien.load(model, **asdict(hardware))
+    dial = mien.fit_dial(loaded, "pirate")
+    strengths = sorted({0, 0.5, 1, dial.safe_range[1]})
+    swept = mien.sweep_dial(loaded, dial, [_QUESTION], strengths, max_tokens=_TOKENS)
+    answers = {
+        f"Strength {strength:g}": " ".join(reply.text.split()) + (" …" if reply.finish == "length" else "")
+        for strength, (reply,) in swept.replies.items()
+    }
+    terminal.print_labelled({"System": dial.persona, "Question": _QUESTION + "\n", **answers})

@@ -1,0 +1,41 @@
+"""`mien generate`: answer a list of prompts."""
+
+import mien
+from mien.cli import arguments, terminal
+
+
+def generate(
+    *,
+    source: arguments.PromptSource = arguments.NO_PROMPTS,
+    system: str | None = None,
+    dial: arguments.DialSettings = (),
+    choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
+    sampling: arguments.SamplingOptions = arguments.DEFAULT_SAMPLING,
+    json: arguments.AsJson = False,
+) -> None:
+    """Answer prompts, with any number of dials.
+
+    Parameters
+    ----------
+    system
+        The system prompt. The default is the dials' personas.
+    """
+    prompts, strengths = source.read(), arguments.parse_dial_settings(dial)
+    model = choice.load(list(strengths))
+    edits = [
+        mien.load_dial(path, allow_finetuned=choice.allow_finetuned).at(s) for path, s in strengths.items()
+    ]
+    replies = model.generate_batch(
+        mien.Request(text, system, edits=edits, sampling=sampling) for text in prompts
+    )
+    pairs = list(zip(prompts, replies, strict=True))
+    if json:
+        terminal.print_json(
+            {"replies": [{"prompt": p, "text": r.text, "finish": r.finish} for p, r in pairs]}
+        )
+    elif len(pairs) == 1:
+        terminal.say(replies[0].text)
+    else:
+        for prompt, reply in pairs:
+            terminal.say(f"> {prompt}", style="bold")
+            terminal.say(reply.text + "\n")

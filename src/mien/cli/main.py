@@ -1,0 +1,48 @@
+"""The `mien` command: its sub-commands, and how a fault becomes one line and an exit code."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mien.cli import chat, demo, dial, generate
+from mien.cli.terminal import note
+from mien.errors import MienError, MienWarning
+from mien.progress import show_progress
+
+app = App(
+    name="mien",
+    help="Control and watch the persona of an open language model.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+dial_commands = App(name="dial", help="Fit, inspect and try a dial for one persona.")
+app.command(dial_commands)
+for command in (demo.demo, generate.generate, chat.chat):
+    app.command(command)
+for dial_command in (dial.fit, dial.show, dial.sweep):
+    dial_commands.command(dial_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        with show_progress(), warnings.catch_warnings():
+            warnings.simplefilter("always", MienWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
+            app(arguments, exit_on_error=False, print_error=False)
+            sys.stdout.flush()
+    except (MienError, CycloptsError) as error:
+        note("Error: " + " ".join(str(error).split("\n")))
+        return 1 if isinstance(error, MienError) else 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

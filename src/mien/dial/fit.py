@@ -1,0 +1,91 @@
+"""From a persona in plain words to a calibrated dial."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mien import progress
+from mien.dial.calibration import REQUESTS_FOR_EACH_QUESTION, Calibrator
+from mien.dial.contrast import Contrast, evenly_spaced
+from mien.dial.curve import safe_range
+from mien.dial.dial import Dial, describe_part
+from mien.dial.methods import METHODS
+from mien.dial.options import FitOptions
+from mien.dial.record import DialRecord
+from mien.dial.samples import sample_replies
+from mien.engine.edits import check_layers
+from mien.engine.model import Model
+from mien.errors import MienError
+from mien.inputs import builtin
+from mien.inputs.prompts import read_prompts
+
+Questions = Sequence[str] | str | Path
+
+FEWEST_QUESTIONS = 10
+
+_CALIBRATION_QUESTIONS = 32
+_LEAST_FOLLOWED_SHARE = 0.1
+_TYPICAL_CELLS = 14  # For the time remaining; the search may take a few more or fewer.
+
+
+def fit_dial(
+    model: Model,
+    persona: str,
+    questions: Questions | None = None,
+    *,
+    calibration_questions: Questions | None = None,
+    **options: Any,
+) -> Dial:
+    """Fit and calibrate a dial for `persona`, which is a system prompt or the name of a built-in one.
+
+    Questions are a list, a prompt file or "math500"; the built-in ones are the default. `options` are the
+    fields of `FitOptions`.
+    """
+    settings = FitOptions(**options)
+    persona = builtin.resolve_persona(persona)
+    if persona.strip() == settings.neutral.strip():
+        raise MienError("The persona is the same as the neutral prompt, so there is nothing to dial.")
+    check_layers([] if settings.layer is None else [settings.layer], model.identity)
+    for_calibration = _distinct(calibration_questions, builtin.questions("calibrate"), "Calibration")
+    for_calibration = evenly_spaced(for_calibration, _CALIBRATION_QUESTIONS)
+    contrast = Contrast(model, persona, _distinct(questions, builtin.questions("fit"), "A fit"), settings)
+
+    samples = sample_replies(contrast)
+    if samples.followed_share < _LEAST_FOLLOWED_SHARE and not settings.force:
+        raise MienError(
+            f"{model.identity.name} does not follow this persona: {samples.followed_share:.0%} of its replies "
+            "clearly show it, so there is nothing to dial. Try stronger wording, a larger model, or --force."
+        )
+    recipe = METHODS[settings.method]
+    subspaces = recipe.find_subspaces(contrast)
+    with progress.stage("Calibrating", _TYPICAL_CELLS * REQUESTS_FOR_EACH_QUESTION * len(for_calibration)):
+        calibrator = Calibrator(contrast, for_calibration)
+        found = recipe.calibrate(contrast, samples, subspaces, calibrator)
+
+    curve = sorted([*found.curve, calibrator.unedited.point(1, calibrator.scale)], key=lambda p: p.strength)
+    record = DialRecord(
+        model=model.identity,
+        persona=persona,
+        options=settings,
+        fit_questions=len(contrast.questions),
+        calibration_questions=len(for_calibration),
+        followed_share=samples.followed_share,
+        parts=tuple(map(describe_part, found.parts)),
+        safe_range=safe_range(curve),
+        scale=calibrator.scale,
+        curve=tuple(curve),
+        trials=tuple(found.trials),
+    )
+    return Dial(record, tuple(found.parts))
+
+
+def _distinct(source: Questions | None, default: list[str], purpose: str) -> tuple[str, ...]:
+    """A repeated question could be both trained on and held out."""
+    if isinstance(source, str | Path):
+        source = read_prompts(source)
+    questions = tuple(dict.fromkeys(default if source is None else source))
+    if len(questions) < FEWEST_QUESTIONS:
+        raise MienError(
+            f"{purpose} needs at least {FEWEST_QUESTIONS} different questions, not {len(questions)}."
+        )
+    return questions

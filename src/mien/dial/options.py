@@ -1,0 +1,37 @@
+"""The settings of a fit, declared once for Python, the command line and the file. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from mien.errors import MienError
+from mien.inputs.builtin import NEUTRAL
+
+Method = Literal["subspace", "paper"]
+Pooling = Literal["mean", "last", "instruction"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """How a dial is fitted."""
+
+    neutral: str = NEUTRAL
+    """The system prompt without the trait. For one trait of a long prompt, give the rest of that prompt."""
+    method: Method = "subspace"
+    """subspace is Mien's own; paper is the published method, unchanged."""
+    layer: int | None = None
+    """Edit only this layer, instead of those that calibration would choose."""
+    pooling: Pooling = "mean"
+    """Which tokens stand for a prompt: all, the last one, or the system prompt's."""
+    seed: int = 0
+    """The seed of the replies that are generated for the fit."""
+    force: bool = False
+    """Fit even if the model hardly follows the persona."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("method", Method), ("pooling", Pooling)):
+            if getattr(self, name) not in get_args(kind):
+                raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
+        if self.pooling == "instruction" and not self.neutral.strip():
+            raise MienError(
+                "Instruction pooling reads the system prompt, so the neutral one cannot be empty."
+            )

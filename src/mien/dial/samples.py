@@ -1,0 +1,99 @@
+"""Unedited replies from both sides, each also read under the other side's prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mien import progress
+from mien.dial.contrast import Contrast
+from mien.engine.options import Sampling
+from mien.engine.request import Request, Result
+from mien.engine.spans import Span
+from mien.engine.taps import Tap
+from mien.scoring.likelihood import SCORED_TOKENS, opening
+
+_QUESTIONS = 40
+_REPLIES_KEPT_BY_TOKEN = 16
+_CLEAR_EVIDENCE = 5.0  # Nats: odds of about 150 to 1 that the persona wrote the reply.
+
+
+@dataclass(frozen=True)
+class Side:
+    """Replies that were written under one of the two prompts."""
+
+    replies: list[Result]
+    under_own: Tensor
+    """Each reply's mean activation under the prompt that wrote it, [replies, layers, d]."""
+    under_other: Tensor
+    tokens: Tensor
+    """Some replies' activations token by token, [tokens, layers, d]."""
+    evidence: list[float]
+    """How much likelier each reply is under its own prompt than under the other, in nats."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    questions: list[str]
+    layers: list[int]
+    persona: Side
+    neutral: Side
+
+    @property
+    def followed_share(self) -> float:
+        return float(np.mean(np.array(self.persona.evidence) > _CLEAR_EVIDENCE))
+
+
+def reply_bands(contrast: Contrast) -> list[list[int]]:
+    """The bands of layers at which replies are read, and at which they may be edited."""
+    earlier, later = contrast.spread_layers(12 / 32, 27 / 32, 6), contrast.spread_layers(18 / 32, 30 / 32, 5)
+    return [earlier] if earlier == later else [earlier, later]
+
+
+def sample_replies(contrast: Contrast) -> Samples:
+    layers = sorted({layer for band in reply_bands(contrast) for layer in band})
+    questions = contrast.some_questions(_QUESTIONS)
+    persona, neutral = contrast.persona, contrast.options.neutral
+    with progress.stage("Listening to the persona", 4 * len(questions)):
+        sides = [
+            _side(contrast, questions, layers, *pair) for pair in ((persona, neutral), (neutral, persona))
+        ]
+    return Samples(questions, layers, *sides)
+
+
+def _side(contrast: Contrast, questions: list[str], layers: list[int], own: str, other: str) -> Side:
+    mean, by_token = Tap(layers, Span.WRITING), Tap(layers, Span.WRITING, mean=False)
+    sampling = Sampling(max_tokens=SCORED_TOKENS, seed=contrast.options.seed)
+
+    def write() -> list[Result]:
+        return contrast.model.generate_batch(
+            Request(
+                question,
+                own,
+                taps=[mean, by_token][: 1 + (index < _REPLIES_KEPT_BY_TOKEN)],
+                sampling=sampling,
+            )
+            for index, question in enumerate(questions)
+        )
+
+    is_neutral = own == contrast.options.neutral
+    replies = contrast.on_neutral_side("replies", (mean, sampling), write) if is_neutral else write()
+    reread = contrast.model.score(
+        Request(question, other, opening(reply), taps=[mean])
+        for question, reply in zip(questions, replies, strict=True)
+    )
+    return Side(
+        replies,
+        under_own=_means(replies),
+        under_other=_means(reread),
+        tokens=torch.cat([reply.readings[1] for reply in replies[:_REPLIES_KEPT_BY_TOKEN]]),
+        evidence=[
+            sum(ours.log_probs) - sum(theirs.log_probs) for ours, theirs in zip(replies, reread, strict=True)
+        ],
+    )
+
+
+def _means(results: Sequence[Result]) -> Tensor:
+    return torch.stack([result.readings[0] for result in results])

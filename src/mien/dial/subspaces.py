@@ -1,0 +1,92 @@
+"""From the activations of a fit's two sides to a subspace at each candidate layer."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mien.dial.contrast import POOLED_SPANS, Contrast, evenly_spaced
+from mien.dial.samples import Samples
+from mien.dial.scaling import ScaleSubspace, quiet_reader
+from mien.dial.solver import find_subspace
+from mien.engine.edits import is_ordinary
+from mien.engine.request import Request
+from mien.engine.spans import Span
+from mien.engine.taps import Tap
+from mien.errors import MienError
+
+_QUESTIONS_KEPT_BY_TOKEN = 32
+_TOKENS_FOR_EACH_QUESTION = 16
+_SYSTEM_TOKENS = 512
+_SYSTEM_WEIGHT = 3  # Every request holds the system prompt, so its tokens count for more than a question's.
+
+
+def prompt_subspaces(contrast: Contrast, layers: Sequence[int]) -> dict[int, ScaleSubspace]:
+    """Subspaces that scale about the neutral mean, and that respond little to ordinary tokens."""
+    tap = Tap(layers, POOLED_SPANS[contrast.options.pooling])
+    persona, neutral = contrast.pooled_prompts(tap)
+    tokens = contrast.on_neutral_side("tokens", tuple(layers), lambda: _ordinary_tokens(contrast, layers))
+    subspaces = {}
+    for index, basis in _bases(persona, neutral).items():
+        layer, centre = layers[index], neutral[:, index].mean(dim=0)
+        variation = _without_massive(tokens[:, index], contrast.model.norm_limits[layer]) - centre
+        subspaces[layer] = ScaleSubspace(basis, quiet_reader(basis, variation), centre)
+    return subspaces
+
+
+def paper_subspaces(contrast: Contrast, layers: Sequence[int]) -> dict[int, ScaleSubspace]:
+    """As published: every token is pooled, and scaling is an orthogonal projection about the origin."""
+    span = POOLED_SPANS[contrast.options.pooling]
+    tap = Tap(layers, span | Span.FIRST if span == Span.PROMPT else span, skip_massive=False)
+    bases = _bases(*contrast.pooled_prompts(tap))
+    return {layers[i]: ScaleSubspace(basis, basis, torch.zeros_like(basis[0])) for i, basis in bases.items()}
+
+
+def reply_subspaces(
+    samples: Samples, norm_limits: Sequence[float]
+) -> dict[int, tuple[ScaleSubspace, ScaleSubspace]]:
+    """The direction in which the persona prompt moves a given reply, about the neutral and the persona mean.
+
+    Scaling about the first amplifies the persona. Scaling about the second pushes a reply that has lost the
+    persona further from it.
+    """
+    persona, neutral = samples.persona, samples.neutral
+    shifts = (persona.under_own - persona.under_other + neutral.under_other - neutral.under_own).mean(dim=0)
+    subspaces = {}
+    for index, layer in enumerate(samples.layers):
+        basis = torch.nn.functional.normalize(shifts[None, index])
+        low, high = (side.under_own[:, index].mean(dim=0) for side in (neutral, persona))
+        variation = [
+            _without_massive(side.tokens[:, index], norm_limits[layer]) - mean
+            for side, mean in ((neutral, low), (persona, high))
+        ]
+        reader = quiet_reader(basis, torch.cat(variation))
+        gap = (reader @ (high - low)).norm().item()
+        subspaces[layer] = ScaleSubspace(basis, reader, low, gap), ScaleSubspace(basis, reader, high, gap)
+    return subspaces
+
+
+def _bases(persona: Tensor, neutral: Tensor) -> dict[int, Tensor]:
+    """The basis for each index of the layer axis at which the two sides differ."""
+    bases = [find_subspace(*sides) for sides in zip(persona.unbind(1), neutral.unbind(1), strict=True)]
+    if not any(len(basis) for basis in bases):
+        raise MienError("The model's activations do not tell the persona from the neutral prompt.")
+    return {index: basis for index, basis in enumerate(bases) if len(basis)}
+
+
+def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> Tensor:
+    """A bounded sample of the neutral prompts' tokens, [tokens, layers, d]."""
+    neutral, questions = contrast.options.neutral, contrast.some_questions(_QUESTIONS_KEPT_BY_TOKEN)
+    system, rest = Tap(layers, Span.SYSTEM, mean=False), Tap(layers, Span.CONTEXT | Span.CUE, mean=False)
+    requests = [Request(question, neutral, taps=[rest]) for question in questions]
+    requests.append(Request(questions[0], neutral, taps=[system]))
+    kept = {}
+    for index, result in contrast.model.as_completed("read", requests):
+        tokens, is_system = result.readings[0], index == len(questions)
+        rows = list(range(len(tokens))) * (_SYSTEM_WEIGHT if is_system else 1)
+        kept[index] = tokens[evenly_spaced(rows, _SYSTEM_TOKENS if is_system else _TOKENS_FOR_EACH_QUESTION)]
+    return torch.cat([kept[index] for index in sorted(kept)])
+
+
+def _without_massive(tokens: Tensor, norm_limit: float) -> Tensor:
+    return tokens[is_ordinary(tokens, norm_limit)[:, 0]]

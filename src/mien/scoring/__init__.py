@@ -1,0 +1,1 @@
+"""How much persona a reply shows, and whether it still answers."""
