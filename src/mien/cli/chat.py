@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
+from typing import Annotated
 
-import mien
 from mien.cli import arguments, terminal
 from mien.errors import MienError
 
@@ -15,12 +15,15 @@ _HELP = "Commands: /dial [NAME] STRENGTH, /dial to list them, /reset, /quit. Ctr
 
 def chat(
     *,
-    system: str | None = None,
     dial: arguments.DialSettings = (),
+    system: Annotated[str | None, arguments.AS_TEXT] = None,
     choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
     sampling: arguments.SamplingOptions = arguments.DEFAULT_SAMPLING,
 ) -> None:
-    """Chat with a model. Type /dial 0.5 between turns to change a strength.
+    """Chat with a model, changing strengths between turns.
+
+    Type /dial 0.5 to change a strength. With several dials, add the file's name without its ending, as in
+    /dial pirate 0.5. /dial alone lists them, /reset forgets the conversation, and /quit ends it.
 
     Parameters
     ----------
@@ -31,11 +34,9 @@ def chat(
     strengths = {path.stem: strength for path, strength in settings.items()}
     if len(strengths) < len(settings):
         raise MienError("Two dials have the same file name, so /dial could not tell them apart. Rename one.")
-    model = choice.load(list(settings))
-    dials = {path.stem: mien.load_dial(path, allow_finetuned=choice.allow_finetuned) for path in settings}
+    model, loaded = choice.load(list(settings))
+    dials = dict(zip(strengths, loaded, strict=True))
     edits = {name: dials[name].at(strength) for name, strength in strengths.items()}
-    for edit in edits.values():
-        edit.check_model(model.identity)
 
     history: list[dict[str, str]] = []
     for line in _lines():

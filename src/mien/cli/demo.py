@@ -1,6 +1,7 @@
 """`mien demo`: the whole job in one command."""
 
 from dataclasses import asdict
+from typing import Annotated
 
 import mien
 from mien.cli import arguments, terminal
@@ -11,7 +12,7 @@ _TOKENS = 40
 
 def demo(
     *,
-    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct",
+    model: Annotated[str, arguments.AS_MODEL] = "HuggingFaceTB/SmolLM2-360M-Instruct",
     hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
 ) -> None:
     """Fit a pirate dial on a small model, and answer one question at several strengths.

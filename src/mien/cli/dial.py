@@ -25,12 +25,14 @@ def fit(
     persona: str,
     /,
     *,
-    model: str,
-    out: Path,
-    questions: str | None = None,
-    calibration_questions: str | None = None,
+    model: Annotated[str, arguments.AS_MODEL],
+    out: Annotated[Path, arguments.AS_FILE],
+    questions: Annotated[str | None, arguments.AS_FILE] = None,
+    calibration_questions: Annotated[str | None, arguments.AS_FILE] = None,
     column: str | None = None,
-    options: Annotated[FitOptions, Parameter(name="*")] = _DEFAULT_FIT,
+    options: Annotated[
+        FitOptions, Parameter(name="*", group=arguments.FITTING_OPTIONS, allow_leading_hyphen=True)
+    ] = _DEFAULT_FIT,
     hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
     json: arguments.AsJson = False,
 ) -> None:
@@ -49,8 +51,9 @@ def fit(
     calibration_questions
         A prompt file to calibrate on instead of the built-in questions.
     column
-        The files' column of questions, if its name does not say.
+        The files' column or key that holds the questions. One with a usual name is found by itself.
     """
+    arguments.refuse_option(str, options.neutral)
     persona = resolve_persona(persona)
     check_writable(out, inputs=[questions, calibration_questions])
     to_fit, to_calibrate = (
@@ -80,9 +83,9 @@ def sweep(
     /,
     *,
     source: arguments.PromptSource = arguments.NO_PROMPTS,
-    strengths: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    system: str | None = None,
-    html: Path | None = None,
+    strengths: Annotated[str | None, Parameter(metavar="LIST", allow_leading_hyphen=True)] = None,
+    system: Annotated[str | None, arguments.AS_TEXT] = None,
+    html: Annotated[Path | None, arguments.AS_FILE] = None,
     choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
     sampling: arguments.SamplingOptions = arguments.DEFAULT_SAMPLING,
     json: arguments.AsJson = False,
@@ -104,8 +107,7 @@ def sweep(
     chosen = None if strengths is None else [arguments.parse_strength(text) for text in strengths.split(",")]
     if html:
         check_writable(html, inputs=[file, source.prompts])
-    model = choice.load([file])
-    dial = mien.load_dial(file, allow_finetuned=choice.allow_finetuned)
+    model, (dial,) = choice.load([file])
     swept = mien.sweep_dial(model, dial, prompts, chosen, system=system, **asdict(sampling))
     (_print_sweep_json if json else _print_sweep)(swept)
     if html:

@@ -1,5 +1,7 @@
 """`mien generate`: answer a list of prompts."""
 
+from typing import Annotated
+
 import mien
 from mien.cli import arguments, terminal
 
@@ -7,8 +9,8 @@ from mien.cli import arguments, terminal
 def generate(
     *,
     source: arguments.PromptSource = arguments.NO_PROMPTS,
-    system: str | None = None,
     dial: arguments.DialSettings = (),
+    system: Annotated[str | None, arguments.AS_TEXT] = None,
     choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
     sampling: arguments.SamplingOptions = arguments.DEFAULT_SAMPLING,
     json: arguments.AsJson = False,
@@ -21,10 +23,8 @@ def generate(
         The system prompt. The default is the dials' personas.
     """
     prompts, strengths = source.read(), arguments.parse_dial_settings(dial)
-    model = choice.load(list(strengths))
-    edits = [
-        mien.load_dial(path, allow_finetuned=choice.allow_finetuned).at(s) for path, s in strengths.items()
-    ]
+    model, dials = choice.load(list(strengths))
+    edits = [loaded.at(strength) for loaded, strength in zip(dials, strengths.values(), strict=True)]
     replies = model.generate_batch(
         mien.Request(text, system, edits=edits, sampling=sampling) for text in prompts
     )

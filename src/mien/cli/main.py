@@ -1,5 +1,6 @@
 """The `mien` command: its sub-commands, and how a fault becomes one line and an exit code."""
 
+import io
 import os
 import sys
 import warnings
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mien.cli import chat, demo, dial, generate
+from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
 from mien.errors import MienError, MienWarning
 from mien.progress import show_progress
@@ -16,12 +18,20 @@ app = App(
     name="mien",
     help="Control and watch the persona of an open language model.",
     default_parameter=Parameter(negative=()),
+    group_parameters=MAIN_OPTIONS,
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-dial_commands = App(name="dial", help="Fit, inspect and try a dial for one persona.")
+dial_commands = App(
+    name="dial",
+    help="Fit, inspect and try a dial for one persona.",
+    group_parameters=MAIN_OPTIONS,
+    sort_key=1,
+)
+app.command(demo.demo, sort_key=0)
 app.command(dial_commands)
-for command in (demo.demo, generate.generate, chat.chat):
-    app.command(command)
+app.command(generate.generate, sort_key=2)
+app.command(chat.chat, sort_key=3)
 for dial_command in (dial.fit, dial.show, dial.sweep):
     dial_commands.command(dial_command)
 
@@ -30,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every encoding has a reply's emoji.
     try:
         with show_progress(), warnings.catch_warnings():
             warnings.simplefilter("always", MienWarning)

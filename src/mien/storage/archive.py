@@ -39,9 +39,9 @@ class Format(Generic[Record]):
         write_atomically(path, safetensors.numpy.save(arrays, header))
 
     def read(self, path: Path) -> tuple[Record, Arrays]:
-        if not path.is_file():
-            raise MienError(f"There is no {self.name} file at {path}.")
         try:
+            if not path.is_file():
+                raise MienError(f"There is no {self.name} file at {path}.")
             with safe_open(path, "numpy") as file:
                 header = file.metadata() or {}
                 self._check_kind(path, header)
@@ -50,7 +50,7 @@ class Format(Generic[Record]):
                 raise self.damaged(path, "its checksum does not match")
             return self.record_type.model_validate_json(header["record"]), arrays
         except OSError as error:
-            raise MienError(f"Cannot read {path}: {error}.") from error
+            raise MienError(f"Cannot read {path}: {error.strerror or error}.") from error
         except (SafetensorError, TypeError) as error:
             raise self.damaged(path, "it is not a whole safetensors file") from error
         except (KeyError, ValidationError) as error:

@@ -10,16 +10,26 @@ from mien.errors import MienError
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse a destination before the long work that would fill it."""
+    try:
+        obstacle = _obstacle(path, inputs)
+    except OSError as error:
+        obstacle = error.strerror
+    if obstacle:
+        raise MienError(f"Cannot write {path}: {obstacle}.")
+
+
+def _obstacle(path: Path, inputs: Iterable[str | Path | None]) -> str | None:
     if any(source and Path(source).resolve() == path.resolve() for source in inputs):
-        raise MienError(f"Cannot write {path}: it is also an input, and would be lost.")
+        return "it is also an input, and would be lost"
     if path.is_dir():
-        raise MienError(f"Cannot write {path}: it is a folder. Give a file name.")
+        return "it is a folder. Give a file name"
     if path.exists() and not path.is_file():
-        raise MienError(f"Cannot write {path}: it is not an ordinary file.")
+        return "it is not an ordinary file"
     if not path.parent.is_dir():
-        raise MienError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        return f"the folder {path.parent} does not exist"
     if not os.access(path.parent, os.W_OK):
-        raise MienError(f"Cannot write {path}: no permission to write in {path.parent}.")
+        return f"no permission to write in {path.parent}"
+    return None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,0 +1,61 @@
+"""A file is written whole or not at all."""
+
+import errno
+import os
+
+import pytest
+
+from mien.errors import MienError
+from mien.storage.atomic import check_writable, write_atomically
+
+
+@pytest.fixture
+def old(tmp_path):
+    path = tmp_path / "old"
+    path.write_bytes(b"old")
+    return path
+
+
+def test_a_write_replaces_the_file(old):
+    write_atomically(old, b"new")
+    assert {path: path.read_bytes() for path in old.parent.iterdir()} == {old: b"new"}
+
+
+@pytest.mark.parametrize("name", ["old", "new"])
+@pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace"])
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [(OSError(errno.ENOSPC, "No space"), MienError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failed_write_leaves_the_folder_as_it_was(old, monkeypatch, name, step, error, raised):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(step, fail)
+    with pytest.raises(raised):
+        write_atomically(old.with_name(name), b"new")
+    assert {path: path.read_bytes() for path in old.parent.iterdir()} == {old: b"old"}
+
+
+def test_a_link_stays_a_link(old):
+    link = old.with_name("link")
+    link.symlink_to(old)
+    write_atomically(link, b"new")
+    assert link.is_symlink()
+    assert old.read_bytes() == b"new"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [(".", "is a folder"), ("no/file", "does not exist"), ("old", "also an input"), ("x" * 300, "too long")],
+    ids=["folder", "no folder", "input", "long name"],
+)
+def test_a_bad_destination_is_refused_beforehand(old, name, message):
+    with pytest.raises(MienError, match=message):
+        check_writable(old.parent / name, inputs=[None, str(old)])
+
+
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(MienError, match="not an ordinary file"):
+        write_atomically(tmp_path / "pipe", b"new")
