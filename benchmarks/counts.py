@@ -29,6 +29,11 @@ def emoji_count(text: str) -> float:
     return emoji.emoji_count(text)
 
 
+def states(fact: str, text: str) -> bool:
+    """Whether `text` holds `fact`, and not merely as part of a longer number."""
+    return re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", text) is not None
+
+
 def language_share(language: Language) -> Callable[[str], float]:
     """The share of a reply's letters that lie in sentences of this language."""
 

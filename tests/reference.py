@@ -22,8 +22,10 @@ class Bend:
         return amount * torch.tanh(hidden @ matrix.to(hidden.device) / HIDDEN_SIZE)
 
 
-def bend(layers=(2,), span=Span.ALL, amount=3.0, norm_limit=None, **settings):
-    return Edit(tuple(Change(layer, span, Bend(layer), amount, norm_limit) for layer in layers), **settings)
+def bend(layers=(2,), span=Span.ALL, amount=3.0, norm_limit=None, fade=4.0, **settings):
+    return Edit(
+        tuple(Change(layer, span, Bend(layer), amount, norm_limit, fade) for layer in layers), **settings
+    )
 
 
 def blocks_of(network):
@@ -92,7 +94,9 @@ class Reference:
                     rows = torch.tensor([span in change.span for span in spans], device=hidden.device)
                     if change.norm_limit is not None:
                         rows &= before.norm(dim=-1) <= change.norm_limit
-                    hidden[rows] += change.operation(before[rows], change.amount)
+                    in_reply = torch.tensor([span is Span.REPLY for span in spans], device=hidden.device)
+                    amounts = change.amount / (1 + in_reply.cumsum(0)[:, None] / (change.fade or torch.inf))
+                    hidden[rows] += change.operation(before[rows], amounts[rows])
             outputs.append(hidden.float().cpu().clone())
 
         with ExitStack() as hooks:

@@ -44,7 +44,7 @@ def test_any_mix_of_tasks_arrivals_and_cancellations(device):
     def check(work, budget):
         scheduler.budget, kept = budget, []
         for task, request, steps, cancelled in work:
-            (job,) = model._jobs(task, [request])
+            (job,) = model._intake.jobs(task, [request])
             scheduler.submit([job])
             for _ in range(steps):
                 scheduler.step()

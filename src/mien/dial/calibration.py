@@ -43,6 +43,9 @@ class Calibrator:
         """The point that `changes` would put on the curve at `strength`."""
         return self._measure(changes, strength, self.unedited)[0]
 
+    def amplifies(self, changes: tuple[Change, ...]) -> bool:
+        return self._cell(self._contrast.persona, changes, _AMPLIFIED_TOKENS).exceeds(self.unedited)
+
     def trace(self, settings: Iterable[tuple[float, tuple[Change, ...]]]) -> list[Point]:
         """Measure strengths in order away from 1, as far as the first that is not safe."""
         points, inner = [], self.unedited

@@ -32,9 +32,10 @@ class Contrast:
 
     def pooled_prompts(self, tap: Tap) -> tuple[Tensor, Tensor]:
         """The persona side and the neutral side, each [questions, layers, d], all layers from one pass."""
-        with progress.stage("Reading the questions", 2 * len(self.questions)):
-            neutral = self.on_neutral_side("prompts", tap, lambda: self._read(self.options.neutral, tap))
-            return self._read(self.persona, tap), neutral
+        neutral = self.on_neutral_side(
+            "prompts", tap, lambda: self._read("neutral", self.options.neutral, tap)
+        )
+        return self._read("persona", self.persona, tap), neutral
 
     def on_neutral_side(self, kind: str, settings: Hashable, compute: Callable[[], T]) -> T:
         kept = _neutral_sides.setdefault(self.model, {})
@@ -56,11 +57,12 @@ class Contrast:
         shares = torch.linspace(start, end, count).tolist()
         return sorted({min(depth - 1, round(share * depth)) for share in shares})
 
-    def _read(self, system: str, tap: Tap) -> Tensor:
+    def _read(self, side: str, system: str, tap: Tap) -> Tensor:
         pooled = torch.empty(len(self.questions), len(tap.layers), self.model.identity.hidden_size)
         requests = (Request(question, system, taps=[tap]) for question in self.questions)
-        for index, result in self.model.as_completed("read", requests):
-            pooled[index] = result.readings[0]
+        with progress.stage(f"Reading the {side} side", len(self.questions)):
+            for index, result in self.model.as_completed("read", requests):
+                pooled[index] = result.readings[0]
         return pooled
 
 

@@ -11,7 +11,7 @@ from mien.engine.request import Result
 from mien.scoring.likelihood import Likelihoods
 from mien.scoring.repetition import is_degenerate
 
-LEAST_FIDELITY = 0.75
+LEAST_FIDELITY = 0.8
 MOST_ADDED_DEGENERATE = 0.05
 
 _LEAST_SCALE = 1e-3
@@ -27,6 +27,11 @@ class Cell:
 
     def degenerate(self, length: int | None = None) -> float:
         return float(np.mean([is_degenerate(reply.tokens[:length]) for reply in self.replies]))
+
+    def exceeds(self, other: "Cell") -> bool:
+        """Whether these replies show more persona than `other`'s, question by question, beyond noise."""
+        gains = self.scores.presence - other.scores.presence
+        return bool(gains.mean() > _ERRORS_OF_NOISE * gains.std() / np.sqrt(len(gains)))
 
     def point(self, strength: float, scale: Scale, fault: str | None = None) -> Point:
         gap = max(scale.persona_presence - scale.neutral_presence, _LEAST_SCALE)
@@ -52,8 +57,7 @@ def find_fault(cell: Cell, reference: Cell, length: int, rising: bool, inner: Ce
     expected = reference.scores.fidelity.mean()
     if cell.scores.fidelity.mean() < expected - (1 - LEAST_FIDELITY) * abs(expected):
         return "replies leave the question"
-    gains = (cell.scores.presence - inner.scores.presence) * (1 if rising else -1)
-    if gains.mean() < -_ERRORS_OF_NOISE * gains.std() / np.sqrt(len(gains)):
+    if inner.exceeds(cell) if rising else cell.exceeds(inner):
         return "presence turns back"
     return None
 

@@ -67,7 +67,7 @@ def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
         basis, reader, centre = tensors
         operation = ScaleSubspace(basis, reader, centre, part.ceiling)
         span = reduce(or_, (Span[name] for name in part.span), Span(0))
-        parts.append(Part(part.role, part.layer, span, operation, part.knots, part.norm_limit))
+        parts.append(Part(part.role, part.layer, span, operation, part.knots, part.norm_limit, part.fade))
     return Dial(record, tuple(parts), allow_finetuned=allow_finetuned)
 
 

@@ -63,7 +63,7 @@ def trial_rows(record: DialRecord) -> list[tuple[str, ...]]:
         point = trial.measured
         distance = "" if trial.distance is None else f"{trial.distance:.2f}"
         scores = (f"{point.presence:.2f}", f"{point.fidelity:.2f}") if point else ("", "")
-        verdict = "chosen" if trial.chosen else (point.fault or "") if point else "not a finalist"
+        verdict = "chosen" if trial.chosen else (point.fault or "runner-up") if point else "not a finalist"
         rows.append(
             (trial.role, list_layers(trial.layers), f"{trial.amount:.2f}", distance, *scores, verdict)
         )

@@ -46,15 +46,15 @@ def fit_dial(
     if persona.strip() == settings.neutral.strip():
         raise MienError("The persona is the same as the neutral prompt, so there is nothing to dial.")
     check_layers([] if settings.layer is None else [settings.layer], model.identity)
-    for_calibration = _distinct(calibration_questions, builtin.questions("calibrate"), "Calibration")
-    for_calibration = evenly_spaced(for_calibration, _CALIBRATION_QUESTIONS)
+    offered = _distinct(calibration_questions, builtin.questions("calibrate"), "Calibration")
+    for_calibration = evenly_spaced(offered, _CALIBRATION_QUESTIONS)
     contrast = Contrast(model, persona, _distinct(questions, builtin.questions("fit"), "A fit"), settings)
 
     samples = sample_replies(contrast)
     if samples.followed_share < _LEAST_FOLLOWED_SHARE and not settings.force:
         raise MienError(
-            f"{model.identity.name} does not follow this persona: {samples.followed_share:.0%} of its replies "
-            "clearly show it, so there is nothing to dial. Try stronger wording, a larger model, or --force."
+            f"{model.identity.name} does not follow this persona: {samples.followed_share:.0%} of its "
+            "replies clearly show it, so there is nothing to dial. Reword it, or pass --force."
         )
     recipe = METHODS[settings.method]
     subspaces = recipe.find_subspaces(contrast)

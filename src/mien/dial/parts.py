@@ -18,6 +18,7 @@ class Part:
     operation: ScaleSubspace
     knots: Knots
     norm_limit: float | None
+    fade: float | None = None
 
     def amount_at(self, strength: float) -> float:
         right = min(max(bisect([knot for knot, _ in self.knots], strength), 1), len(self.knots) - 1)
@@ -28,7 +29,7 @@ class Part:
 def changes_at(parts: Iterable[Part], strength: float) -> tuple[Change, ...]:
     """Idle parts are left out, so that strength 1 is exactly the unedited model."""
     return tuple(
-        Change(part.layer, part.span, part.operation, amount, part.norm_limit)
+        Change(part.layer, part.span, part.operation, amount, part.norm_limit, part.fade)
         for part in parts
         if (amount := part.amount_at(strength))
     )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from mien.dial.options import FitOptions
 from mien.engine.identity import ModelIdentity
@@ -29,6 +29,7 @@ class PartRecord(_Record):
     """(strength, amount) pairs. The amount is linear between them, and beyond the outer two."""
     ceiling: float | None
     norm_limit: float | None
+    fade: PositiveFloat | None
 
 
 class Point(_Record):

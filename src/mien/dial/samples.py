@@ -48,7 +48,7 @@ class Samples:
 
 def reply_bands(contrast: Contrast) -> list[list[int]]:
     """The bands of layers at which replies are read, and at which they may be edited."""
-    earlier, later = contrast.spread_layers(12 / 32, 27 / 32, 6), contrast.spread_layers(18 / 32, 30 / 32, 5)
+    earlier, later = contrast.spread_layers(9 / 32, 21 / 32, 5), contrast.spread_layers(12 / 32, 27 / 32, 6)
     return [earlier] if earlier == later else [earlier, later]
 
 

@@ -1,7 +1,6 @@
-"""A quick guide to what an edit does, with no generating: score fixed replies under it."""
+"""A quick guide to how well an edit removes a persona, with no generating: score fixed replies under it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,38 +16,31 @@ _TOKENS = 10
 _LEAST_GAP = 1e-6
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Both are 1 with no edit, and 0 under the neutral prompt."""
+class Distance:
+    """How far an edited persona's log-probabilities are from the neutral prompt's: 1 unedited, 0 the same.
 
-    presence: float
-    """How far the model still prefers the persona's replies to the neutral ones."""
-    distance: float
-    """How far its log-probabilities are from the neutral prompt's, either way. Damage counts too."""
+    Both sides' replies are scored, so damage to the rest of the prompt counts as much as persona left over.
+    """
 
-
-class Estimator:
     def __init__(self, contrast: Contrast, samples: Samples) -> None:
         # The replies that show the persona best have the most to lose.
         clearest = np.argsort(samples.persona.evidence)[-_QUESTIONS:]
         self._contrast = contrast
         self._cases = [
-            (samples.questions[index], opening(side.replies[index], _TOKENS), sign)
-            for side, sign in ((samples.persona, 1), (samples.neutral, -1))
+            (samples.questions[index], opening(side.replies[index], _TOKENS))
+            for side in (samples.persona, samples.neutral)
             for index in clearest
         ]
-        self._signs = np.array([sign for _, tokens, sign in self._cases for _ in tokens])
         self._neutral = self._log_probs(contrast.options.neutral, ())
-        self._unedited = self._log_probs(contrast.persona, ()) - self._neutral
+        self._unedited = max(self._gap(()), _LEAST_GAP)
 
-    def __call__(self, changes: Sequence[Change]) -> Estimate:
-        gaps = self._log_probs(self._contrast.persona, changes) - self._neutral
-        return Estimate(
-            presence=float(gaps @ self._signs / max(self._unedited @ self._signs, _LEAST_GAP)),
-            distance=float(np.abs(gaps).sum() / max(np.abs(self._unedited).sum(), _LEAST_GAP)),
-        )
+    def __call__(self, changes: Sequence[Change]) -> float:
+        return self._gap(changes) / self._unedited
+
+    def _gap(self, changes: Sequence[Change]) -> float:
+        return float(np.abs(self._log_probs(self._contrast.persona, changes) - self._neutral).sum())
 
     def _log_probs(self, system: str, changes: Sequence[Change]) -> NDArray[np.float64]:
         edits = [Edit(tuple(changes))]
-        requests = (Request(question, system, tokens, edits) for question, tokens, _ in self._cases)
+        requests = (Request(question, system, tokens, edits) for question, tokens in self._cases)
         return np.concatenate([result.log_probs for result in self._contrast.model.score(requests)])

@@ -44,7 +44,7 @@ def paper_subspaces(contrast: Contrast, layers: Sequence[int]) -> dict[int, Scal
 
 def reply_subspaces(
     samples: Samples, norm_limits: Sequence[float]
-) -> dict[int, tuple[ScaleSubspace, ScaleSubspace]]:
+) -> tuple[dict[int, ScaleSubspace], dict[int, ScaleSubspace]]:
     """The direction in which the persona prompt moves a given reply, about the neutral and the persona mean.
 
     Scaling about the first amplifies the persona. Scaling about the second pushes a reply that has lost the
@@ -52,7 +52,7 @@ def reply_subspaces(
     """
     persona, neutral = samples.persona, samples.neutral
     shifts = (persona.under_own - persona.under_other + neutral.under_other - neutral.under_own).mean(dim=0)
-    subspaces = {}
+    amplifying, reversing = {}, {}
     for index, layer in enumerate(samples.layers):
         basis = torch.nn.functional.normalize(shifts[None, index])
         low, high = (side.under_own[:, index].mean(dim=0) for side in (neutral, persona))
@@ -62,8 +62,9 @@ def reply_subspaces(
         ]
         reader = quiet_reader(basis, torch.cat(variation))
         gap = (reader @ (high - low)).norm().item()
-        subspaces[layer] = ScaleSubspace(basis, reader, low, gap), ScaleSubspace(basis, reader, high, gap)
-    return subspaces
+        amplifying[layer] = ScaleSubspace(basis, reader, low, gap)
+        reversing[layer] = ScaleSubspace(basis, reader, high, gap)
+    return amplifying, reversing
 
 
 def _bases(persona: Tensor, neutral: Tensor) -> dict[int, Tensor]:

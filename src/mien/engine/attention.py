@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.tiles import Piece, Tile, make_tiles
@@ -51,6 +51,7 @@ class _TileAttention:
         self._tile, self._device = tile, device
         self._rows = torch.from_numpy(tile.rows.ravel()).to(device)
         self._lookups: dict[int, tuple[Tensor, Tensor]] = {}
+        self._bags: dict[torch.Size, Tensor] = {}
         self._masks: dict[tuple[int | None, int, torch.dtype], Tensor | None] = {}
 
     def attend(
@@ -63,14 +64,14 @@ class _TileAttention:
         query = queries.index_select(0, self._rows).view(r, q, k, g, d).permute(2, 0, 1, 3, 4)
         query = query.reshape(k, r, q * g, d)
         shared, own = self._lookup(k)
-        key, value = _gather(keys, own, r), _gather(values, own, r)
+        key = _gather(keys, own, r)
         scale = options.get("scaling") or d**-0.5
         softcap, sinks = options.get("softcap"), options.get("s_aux")
 
         # torch's fused kernel wins on a GPU and on one long piece; on a CPU, many short ones starve it.
         if not s and softcap is None and sinks is None and (r == 1 or not query.is_cpu):
             mask = self._mask(window, g, query.dtype)
-            output = scaled_dot_product_attention(query, key, value, mask, scale=scale)
+            output = scaled_dot_product_attention(query, key, _gather(values, own, r), mask, scale=scale)
         else:
             query = query.float() * scale  # Scores can be too large for 16 bits to resolve.
             scores = query @ key.float().mT
@@ -85,12 +86,26 @@ class _TileAttention:
             if sinks is not None:
                 sink_scores = sinks.float().view(k, 1, g, 1).repeat(1, 1, q, 1)
                 weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sink_scores)
-            output = weights[..., s:] @ value.float()
+            output = self._mix(weights[..., s:], values, own)
             if s:
                 from_shared = weights[..., :s].reshape(k, 1, -1, s) @ _gather(values, shared, 1).float()
-                output += from_shared.view(output.shape)
+                output = output + from_shared.view(output.shape)
             output = output.to(queries.dtype)
         return output.view(k, r, q, g, -1).permute(1, 2, 0, 3, 4).reshape(r * q, heads, -1)
+
+    def _mix(self, weights: Tensor, values: Tensor, lookup: Tensor) -> Tensor:
+        """`weights` [K, R, Q * G, L] times the values that `lookup` names."""
+        k, r, queries, length = weights.shape
+        if self._tile.rows.shape[1] > 1 or not values.is_cpu:
+            return weights @ _gather(values, lookup, r).float()
+        # In a decode step each value is used so little that copying it out would cost more than the sum.
+        if weights.shape not in self._bags:
+            self._bags[weights.shape] = lookup.view(k, r, 1, length).expand(weights.shape).reshape(-1, length)
+        shares = weights.reshape(-1, length).to(values.dtype)
+        sums = embedding_bag(
+            self._bags[weights.shape], values.flatten(0, 1), mode="sum", per_sample_weights=shares
+        )
+        return sums.view(k, r, queries, -1)
 
     def _lookup(self, heads: int) -> tuple[Tensor, Tensor]:
         """Where the shared and own slots lie, head by head, in a table flattened to [slots * K, D]."""

@@ -30,6 +30,11 @@ class Change:
     amount: float
     norm_limit: float | None = None
     """Tokens whose activation is longer than this are massive, and are left alone."""
+    fade: float | None = None
+    """At the reply's token number n, the amount is divided by `1 + n / fade`."""
+
+    def amount_at(self, reply_token: int) -> float:
+        return self.amount if self.fade is None else self.amount / (1 + reply_token / self.fade)
 
 
 @dataclass(frozen=True)
@@ -83,18 +88,23 @@ class EditPlan:
     """The changes of one forward pass. An operation runs once a layer, whatever its rows' amounts."""
 
     def __init__(
-        self, targets: Iterable[tuple[Sequence[int], Iterable[Change]]], row_count: int, device: torch.device
+        self,
+        targets: Iterable[tuple[Sequence[int], Iterable[Change]]],
+        reply_tokens: Sequence[int],
+        device: torch.device,
     ) -> None:
+        """`reply_tokens` gives each row's number in its reply, from 1, or 0 for a row of a prompt."""
+        every_row = tuple(range(len(reply_tokens)))
         amounts: dict[tuple[int, Operation, float | None], list[tuple[int, float]]] = defaultdict(list)
         for rows, changes in targets:
             for change in changes:
                 key = change.layer, change.operation, change.norm_limit
-                amounts[key].extend((row, change.amount) for row in rows)
+                amounts[key].extend((row, change.amount_at(reply_tokens[row])) for row in rows)
         self._groups: dict[int, list[_Group]] = defaultdict(list)
         for (layer, operation, norm_limit), pairs in amounts.items():
             if pairs:
                 rows, values = zip(*pairs, strict=True)
-                index = None if rows == tuple(range(row_count)) else torch.tensor(rows, device=device)
+                index = None if rows == every_row else torch.tensor(rows, device=device)
                 column = torch.tensor(values, dtype=torch.float32, device=device)[:, None]
                 self._groups[layer].append(_Group(operation, index, column, norm_limit))
 

@@ -84,7 +84,8 @@ class _Editor(threading.local):
             (chosen.flatten().nonzero()[:, 0].tolist(), [c for c in self._changes if span in c.span])
             for span, chosen in _spans(positions, cues).items()
         ]
-        self._plan_on = cache(partial(EditPlan, targets, batch * width))
+        reply_tokens = (positions - cues).clamp(min=0).flatten().tolist()
+        self._plan_on = cache(partial(EditPlan, targets, reply_tokens))
 
     def edit(self, layer: int, _module: object, _args: object, output: Any) -> Any:
         if self._plan_on is None:

@@ -34,7 +34,7 @@ class Job:
     ) -> None:
         self.task, self.request = task, request
         self.tokens = [*prompt.tokens, *reply]
-        self.prompt_length = len(prompt.tokens)
+        self.system_end, self.prompt_length = prompt.system.stop, len(prompt.tokens)
         self.most_tokens = len(self.tokens)
         if task == "generate":
             self.most_tokens = min(context_length, len(self.tokens) + request.sampling.max_tokens)
@@ -81,6 +81,7 @@ class Job:
                 chunk = cache.create(key, len(tokens))
                 rows = range(len(step.tokens), len(step.tokens) + len(tokens))
                 step.tokens += tokens
+                step.reply_tokens += [max(0, 1 + at - self.prompt_length) for at in range(start, end)]
                 step.changes.append((rows, changes))
                 for tap in taps:
                     step.taps.setdefault(tap, []).append((rows, chunk.readings))

@@ -31,7 +31,7 @@ class Sampling:
     top_p: float = 0.9
     """Draw from the likeliest tokens that together hold this much probability."""
     seed: int = 0
-    """The same seed and prompt draw the same random numbers, in any batch and at any strength."""
+    """The same seed and prompt draw the same random numbers at every strength."""
 
     def __post_init__(self) -> None:
         for name, kind in ("max_tokens", Integral), ("temperature", Real), ("top_p", Real):

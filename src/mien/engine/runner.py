@@ -33,6 +33,8 @@ class Step:
     changes: list[tuple[range, Sequence[Change]]] = field(default_factory=list)
     taps: dict[Tap, list[tuple[range, dict[Tap, Partial]]]] = field(default_factory=dict)
     """For each tap, the rows to read and where to put their reading."""
+    reply_tokens: list[int] = field(default_factory=list)
+    """Each row's number in its reply, or 0 in a prompt."""
     logit_rows: list[int] = field(default_factory=list)
     last_layer: int = 0
     """The deepest block that a step with no logits has to run."""
@@ -93,7 +95,7 @@ class Runner:
         device, keys_per_tile = self.device, step.keys_per_tile or self.budget.keys_per_tile
         forward = _Pass(
             PackedAttention(step.pieces, pool, self._windows, keys_per_tile, device),
-            EditPlan(step.changes, len(step.tokens), device),
+            EditPlan(step.changes, step.reply_tokens, device),
             {tap: TapReader(tap, [rows for rows, _ in uses], device) for tap, uses in step.taps.items()},
             None if step.logit_rows else step.last_layer,
         )

@@ -8,7 +8,7 @@ from mien.dial.parts import Part, changes_at
 from mien.dial.record import Point, Trial
 from mien.dial.samples import Samples
 from mien.dial.scaling import ScaleSubspace
-from mien.dial.shortlist import Estimator
+from mien.dial.shortlist import Distance
 from mien.dial.subspaces import paper_subspaces
 from mien.engine.spans import Span
 
@@ -24,12 +24,12 @@ def calibrate(
     contrast: Contrast, samples: Samples, subspaces: dict[int, ScaleSubspace], calibrator: Calibrator
 ) -> Calibrated:
     """Take the layer with the widest safe range of presence, of those that look best at strength 0."""
-    estimate = Estimator(contrast, samples)
+    distance = Distance(contrast, samples)
     parts = [
         Part("both", layer, Span.FIRST | Span.PROMPT, subspace, ((0, -1), (1, 0)), None)
         for layer, subspace in subspaces.items()
     ]
-    distances = {part: estimate(changes_at([part], 0)).distance for part in parts}
+    distances = {part: distance(changes_at([part], 0)) for part in parts}
     curves = {
         part: [
             point

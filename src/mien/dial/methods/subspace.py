@@ -1,7 +1,7 @@
 """Mien's method: prompt parts turn a persona down, and reply parts turn it up or reverse it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,27 @@ from mien.dial.parts import Part, changes_at
 from mien.dial.record import Knots, Point, Role, Trial
 from mien.dial.samples import Samples, reply_bands
 from mien.dial.scaling import ScaleSubspace
-from mien.dial.shortlist import Estimator
+from mien.dial.shortlist import Distance
 from mien.dial.subspaces import prompt_subspaces, reply_subspaces
+from mien.engine.edits import Change
 from mien.engine.spans import Span
 
 _FINALISTS = 2
 # In a band, each layer removes what the last one let through. A lone layer has to overshoot.
-_BAND_AMOUNTS, _LONE_AMOUNTS = (1.0, 1.3), (1.0, 1.5, 2.0, 3.0)
-_SHARES_FOR_HALF = (0.125, 0.25, 0.5)
-_NEAR_HALF = 0.1
+_BAND_AMOUNTS, _LONE_AMOUNTS = (-1.0, -1.3), (-1.0, -1.5, -2.0, -3.0)
+_FIRST_SHARE_FOR_HALF, _NEAR_HALF, _TRIES_FOR_HALF = 0.25, 0.12, 2
 # The amount of a band of reply parts, summed over its layers. The search starts in the middle.
-_LADDER = (0.3, 0.55, 0.85, 1.15, 1.45, 1.8, 2.3)
-_FIRST_RUNG = 4
+_LADDER = (0.5, 0.9, 1.3, 1.8, 2.3, 2.9)
+_FIRST_RUNG = 3
+# Once a reply shows more of the persona, its own text keeps that up; a steady push would drive it into loops.
+_FADE = 32.0
+
+Band = Callable[[Role, Sequence[int], Knots], list[Part]]
+
+
+class Choice(NamedTuple):
+    layers: tuple[int, ...]
+    amount: float
 
 
 def find_subspaces(contrast: Contrast) -> dict[int, ScaleSubspace]:
@@ -34,114 +43,102 @@ def calibrate(
     contrast: Contrast, samples: Samples, subspaces: dict[int, ScaleSubspace], calibrator: Calibrator
 ) -> Calibrated:
     limits = contrast.model.norm_limits
-    in_replies = reply_subspaces(samples, limits)
+    amplifying, reversing = reply_subspaces(samples, limits)
+    operations = {"down": subspaces, "up": amplifying, "reverse": reversing}
 
     def band(role: Role, layers: Sequence[int], knots: Knots) -> list[Part]:
-        if role == "down":
-            return [
-                Part(role, layer, Span.PROMPT, subspaces[layer], knots, limits[layer]) for layer in layers
-            ]
-        shared = tuple((strength, amount / len(layers)) for strength, amount in knots)
-        return [
-            Part(role, layer, Span.WRITING, in_replies[layer][role == "reverse"], shared, limits[layer])
-            for layer in layers
-        ]
+        span, fade = (Span.PROMPT, None) if role == "down" else (Span.WRITING, _FADE)
+        return [Part(role, n, span, operations[role][n], knots, limits[n], fade) for n in layers]
 
-    down = _turn_down(band, list(subspaces), Estimator(contrast, samples), calibrator)
     up = _turn_up(band, reply_bands(contrast), calibrator)
-    reverse = _reverse(band, [part.layer for part in up.parts], down, calibrator)
-    return Calibrated(
-        [*down.parts, *up.parts, *reverse.parts], [*reverse.curve, *up.curve], [*down.trials, *up.trials]
-    )
+    down = _turn_down(band, list(subspaces), Distance(contrast, samples), calibrator)
+    down = _reverse(band, [part.layer for part in up.parts], down, calibrator)
+    return Calibrated([*down.parts, *up.parts], [*down.curve, *up.curve], [*down.trials, *up.trials])
 
 
-Band = Callable[[Role, Sequence[int], Knots], list[Part]]
+def _turn_down(band: Band, layers: list[int], distance: Distance, calibrator: Calibrator) -> Calibrated:
+    """Find the layers and the amount that bring the model nearest to its neutral self."""
 
-
-def _turn_down(band: Band, layers: list[int], estimate: Estimator, calibrator: Calibrator) -> Calibrated:
-    """Find the layers and amount that bring the model nearest to its neutral self, and the half-way amount."""
-
-    def removing(choice: tuple[tuple[int, ...], float], share: float = 1) -> list[Part]:
-        return band("down", choice[0], ((0, -choice[1] * share), (1, 0)))
+    def removing(choice: Choice, share: float = 1) -> tuple[Change, ...]:
+        return changes_at(band("down", choice.layers, ((0, choice.amount * share), (1, 0))), 0)
 
     middle = len(layers) // 2
-    bands = dict.fromkeys(map(tuple, (layers, layers[: middle + 1], layers[middle:])))
-    choices = [(chosen, a) for chosen in bands for a in (_BAND_AMOUNTS if len(chosen) > 1 else _LONE_AMOUNTS)]
-    estimates = {choice: estimate(changes_at(removing(choice), 0)) for choice in choices}
-    finalists = sorted(choices, key=lambda choice: estimates[choice].distance)[:_FINALISTS]
-    points = {choice: calibrator.measure(changes_at(removing(choice), 0), 0) for choice in finalists}
-    best = min(points, key=lambda c: (bool(points[c].fault), abs(points[c].presence) + estimates[c].distance))
+    choices = [
+        Choice(chosen, amount)
+        for chosen in dict.fromkeys(map(tuple, (layers, layers[: middle + 1], layers[middle:])))
+        for amount in (_BAND_AMOUNTS if len(chosen) > 1 else _LONE_AMOUNTS)
+    ]
+    distances = {choice: distance(removing(choice)) for choice in choices}
+    finalists = sorted(choices, key=distances.__getitem__)[:_FINALISTS]
+    points = {choice: calibrator.measure(removing(choice), 0) for choice in finalists}
+    best = min(points, key=lambda c: (bool(points[c].fault), abs(points[c].presence) + distances[c]))
 
-    left = [1, *(estimate(changes_at(removing(best, share), 0)).presence for share in _SHARES_FOR_HALF)]
-    falling = np.minimum.accumulate([*left, estimates[best].presence])
-    share = float(np.interp(-(1 + falling[-1]) / 2, -falling, [0, *_SHARES_FOR_HALF, 1]))
-    presence = calibrator.measure(changes_at(removing(best, share), 0), 0.5).presence
-    if abs(presence - 0.5) > _NEAR_HALF:
-        share = float(np.interp(0.5, [0, np.clip(presence, 0.01, 0.99), 1], [1, share, 0]))
-    full = -best[1]
-    parts = band("down", best[0], ((-1, full), (0, full), (0.5, full * share), (1, 0), (2, 0)))
+    half = _share_for_half(lambda share: calibrator.measure(removing(best, share), 0.5).presence)
+    knots = (-1, best.amount), (0, best.amount), (0.5, best.amount * half), (1, 0), (2, 0)
+    parts = band("down", best.layers, knots)
     trials = [
-        Trial(
-            role="down",
-            layers=c[0],
-            amount=-c[1],
-            distance=estimates[c].distance,
-            measured=points.get(c),
-            chosen=c == best,
-        )
+        Trial(role="down", **c._asdict(), distance=distances[c], measured=points.get(c), chosen=c == best)
         for c in choices
     ]
-    return Calibrated(parts, calibrator.trace((s, changes_at(parts, s)) for s in (0.5, 0)), trials)
+    return Calibrated(parts, [], trials)
+
+
+def _share_for_half(presence_at: Callable[[float], float]) -> float:
+    """The share of the full amount that leaves half the presence, by false position."""
+    more, less, share = (0.0, 1.0), (1.0, 0.0), _FIRST_SHARE_FOR_HALF
+    for _ in range(_TRIES_FOR_HALF):
+        presence = presence_at(share)
+        if abs(presence - 0.5) <= _NEAR_HALF:
+            break
+        more, less = ((share, presence), less) if presence > 0.5 else (more, (share, presence))
+        share = float(np.interp(0.5, [less[1], more[1]], [less[0], more[0]]))
+    return share
 
 
 def _turn_up(band: Band, bands: list[list[int]], calibrator: Calibrator) -> Calibrated:
     """Strength 2 doubles the presence, or is as much as the model bears."""
-    points: dict[tuple[int, float], Point] = {}
+    points: dict[Choice, Point] = {}
 
-    def measure(which: int, rung: int) -> Point:
-        parts = band("up", bands[which], ((1, 0), (2, _LADDER[rung])))
-        point = points[which, _LADDER[rung]] = calibrator.measure(changes_at(parts, 2), 2)
-        return point
+    def adding(choice: Choice) -> tuple[Change, ...]:
+        return changes_at(band("up", choice.layers, ((1, 0), (2, choice.amount))), 2)
 
-    def merit(which: int) -> tuple[bool, float]:
-        point = measure(which, _FIRST_RUNG)
+    def measure(choice: Choice) -> Point:
+        points[choice] = calibrator.measure(adding(choice), 2)
+        return points[choice]
+
+    def merit(ladder: list[Choice]) -> tuple[bool, float]:
+        point = measure(ladder[_FIRST_RUNG])
         return not point.fault, point.fidelity if point.fault else point.presence
 
-    which, rung = max(range(len(bands)), key=merit), _FIRST_RUNG
-    if measure(which, rung).fault:
-        while rung > 0 and measure(which, rung).fault:
-            rung -= 1
-    else:
-        while rung + 1 < len(_LADDER) and not measure(which, rung + 1).fault:
-            rung += 1
-    top, presence = _LADDER[rung], measure(which, rung).presence
+    ladders = [[Choice(tuple(layers), total / len(layers)) for total in _LADDER] for layers in bands]
+    ladder, rung = max(ladders, key=merit), _FIRST_RUNG
+    while rung > 0 and measure(ladder[rung]).fault and calibrator.amplifies(adding(ladder[rung])):
+        rung -= 1
+    while rung + 1 < len(ladder) and calibrator.amplifies(adding(ladder[rung])):
+        if measure(ladder[rung]).fault or measure(ladder[rung + 1]).fault:
+            break
+        rung += 1
+    best, top = ladder[rung], measure(ladder[rung])
 
-    last = max(2.0, round(presence, 1))
-    parts = band("up", bands[which], ((0, 0), (1, 0), (last, top)))
-    curve = calibrator.trace((s, changes_at(parts, s)) for s in ((1 + last) / 2, last))
-    if not curve[-1].fault and rung + 1 < len(_LADDER):
-        beyond = round(1 + (last - 1) * _LADDER[rung + 1] / top, 2)
-        curve.append(measure(which, rung + 1).model_copy(update={"strength": beyond}))
+    last = max(2.0, round(top.presence, 1))
+    parts = band("up", best.layers, ((0, 0), (1, 0), (last, best.amount)))
+    if calibrator.amplifies(adding(best)):
+        curve = calibrator.trace((s, changes_at(parts, s)) for s in ((1 + last) / 2, last))
+        if not curve[-1].fault and rung + 1 < len(ladder):
+            beyond = round(1 + (last - 1) * ladder[rung + 1].amount / best.amount, 2)
+            curve.append(measure(ladder[rung + 1]).model_copy(update={"strength": beyond}))
+    else:
+        # A persona that already fills every reply, such as a language, could only lose fidelity.
+        curve = [top.model_copy(update={"strength": last, "fault": top.fault or "presence rises no further"})]
     trials = [
-        Trial(
-            role="up",
-            layers=tuple(bands[index]),
-            amount=amount / len(bands[index]),
-            distance=None,
-            measured=point,
-            chosen=(index, amount) == (which, top),
-        )
-        for (index, amount), point in sorted(points.items())
+        Trial(role="up", **choice._asdict(), distance=None, measured=point, chosen=choice == best)
+        for choice, point in sorted(points.items())
     ]
     return Calibrated(parts, curve, trials)
 
 
 def _reverse(band: Band, layers: list[int], down: Calibrated, calibrator: Calibrator) -> Calibrated:
     """Below 0, with the persona gone from the prompt, the reply is pushed away from it. Extends `down`."""
-    parts = band("reverse", layers, ((-1, _LADDER[2]), (0, 0), (1, 0)))
-    strengths = [*(point.strength for point in down.curve), -1]
-    return replace(
-        down,
-        parts=parts,
-        curve=calibrator.trace((s, changes_at([*down.parts, *parts], s)) for s in strengths),
-    )
+    parts = band("reverse", layers, ((-1, _LADDER[_FIRST_RUNG] / len(layers)), (0, 0), (1, 0)))
+    both = [*down.parts, *parts]
+    return Calibrated(both, calibrator.trace((s, changes_at(both, s)) for s in (0.5, 0, -1)), down.trials)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := $(shell grep '^torch==' requirements-dev.txt)
+
+.PHONY: demo test bench evidence
+
+demo: .venv/installed
+	@$(BIN)/mien demo
+
+test: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: .venv/installed .venv-repeng/installed .venv-steering-vectors/installed
+	$(BIN)/python -m benchmarks.speed
+
+# MATH500 may name a local copy of that set.
+MATH500 ?= math500
+evidence: .venv/installed
+	$(BIN)/python -m benchmarks.evidence --math500 $(MATH500)
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@
+
+# The peers' pins conflict with Mien's and with each other's.
+.venv-%/installed: benchmarks/requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(TORCH) --requirement $<
+	touch $@

@@ -1,0 +1,1 @@
+"""Mien's measurements: `make bench` for speed, `make evidence` for what a dial does to replies."""

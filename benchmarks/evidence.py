@@ -1,0 +1,109 @@
+"""`make evidence`: what default dials do to unseen prompts, by independent counts. Writes docs/results.md."""
+
+import argparse
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mien
+from benchmarks import counts, pages, support_bot
+from benchmarks.workload import MODEL
+from mien.inputs.builtin import NEUTRAL
+
+_TOKENS = 150
+_MATH_FIT = 350
+_MATH_TOKENS = 96
+_FACT_SEEDS = 10
+_COLUMNS = "Strength", "Presence", "Against strength 1", "On topic", "Degenerate"
+
+
+def _is_degenerate(text: str) -> bool:
+    """By compression, not by the rule that calibration uses: a loop shrinks to under a third."""
+    raw = text.strip().encode()
+    return not raw or len(zlib.compress(raw)) < len(raw) / 3
+
+
+def _mean(values: Sequence[float]) -> str:
+    return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
+
+
+def _curve(model: mien.Model, dial: mien.Dial, name: str, prompts: list[str], tokens: int) -> str:
+    sampling = mien.Sampling(max_tokens=tokens)
+    neutral = model.generate_batch(mien.Request(prompt, NEUTRAL, sampling=sampling) for prompt in prompts)
+    swept = mien.sweep_dial(model, dial, prompts, max_tokens=tokens)
+    cells = {"neutral prompt": neutral} | {f"{s:g}": replies for s, replies in swept.replies.items()}
+    presence = {label: [counts.COUNTS[name](r.text) for r in replies] for label, replies in cells.items()}
+    rows = []
+    for label, replies in cells.items():
+        texts = [reply.text for reply in replies]
+        ratio = np.mean(presence[label]) / np.mean(presence["1"])
+        shares = np.mean(counts.on_topic(texts, prompts, prompts)), np.mean(list(map(_is_degenerate, texts)))
+        rows.append([label, _mean(presence[label]), f"{ratio:.2f}x", *(f"{share:.0%}" for share in shares)])
+    low, high = dial.safe_range
+    return f"Safe range {low:g} to {high:g}.\n\n{pages.table(_COLUMNS, rows)}"
+
+
+def _one_trait(model: mien.Model, dial: mien.Dial) -> str:
+    asked = [
+        (fact, question, mien.Sampling(max_tokens=64, seed=seed))
+        for fact, questions in support_bot.FACT_QUESTIONS.items()
+        for question in questions
+        for seed in range(_FACT_SEEDS)
+    ]
+    settings = {
+        "neutral prompt": (support_bot.NEUTRAL, []),
+        "0": (support_bot.PERSONA, [dial.at(0)]),
+        "1": (support_bot.PERSONA, []),
+    }
+    rows = []
+    for label, (system, edits) in settings.items():
+        replies = model.generate_batch(mien.Request(q, system, edits=edits, sampling=s) for _, q, s in asked)
+        words = [counts.pirate_words(reply.text) for reply in replies]
+        given = [counts.states(fact, reply.text) for (fact, _, _), reply in zip(asked, replies, strict=True)]
+        by_question = [
+            np.reshape(values, (-1, _FACT_SEEDS)).mean(axis=1).tolist() for values in (words, given)
+        ]
+        rows.append([label, *map(_mean, by_question)])
+    return pages.table(["Strength", "Pirate words a reply", "Share that give the fact"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--math500", default="math500", help="a local copy of MATH-500")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the dials, so that a run can resume")
+    parser.add_argument("only", nargs="*", help="the tables to make; the default is all")
+    arguments = parser.parse_args()
+    model = mien.load(MODEL)
+
+    def fitted(name: str, persona: str, **options: Any) -> mien.Dial:
+        path = arguments.keep and arguments.keep / f"{name}.dial"
+        dial = mien.load_dial(path) if path and path.exists() else mien.fit_dial(model, persona, **options)
+        if path:
+            dial.save(path)
+        return dial
+
+    def built_in(name: str) -> str:
+        return _curve(model, fitted(name, name), name, mien.questions("test"), _TOKENS)
+
+    def one_trait(name: str) -> str:
+        return _one_trait(model, fitted(name, support_bot.PERSONA, neutral=support_bot.NEUTRAL))
+
+    def on_math(name: str) -> str:
+        problems = mien.read_prompts(arguments.math500)
+        method = "paper" if name == "math500-paper" else "subspace"
+        dial = fitted(name, "pirate", questions=problems[:_MATH_FIT], method=method)
+        return _curve(model, dial, "pirate", problems[_MATH_FIT:], _MATH_TOKENS)
+
+    tables: dict[str, Callable[[str], str]] = dict.fromkeys(counts.COUNTS, built_in)
+    tables |= {"one-trait": one_trait, "math500": on_math, "math500-paper": on_math}
+    pages.publish("results.md", "machine", f"Machine: {pages.machine(model.dtype)}.")
+    with mien.show_progress():
+        for name in arguments.only or tables:
+            pages.publish("results.md", name, tables[name](name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""Time one part of Mien in a fresh process: `python -m benchmarks.ours PART`."""
+
+import json
+import resource
+import sys
+from dataclasses import replace
+from itertools import permutations
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import mien
+from benchmarks.literal import literal_subspace
+from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, Workload, seconds
+from mien.dial.contrast import Contrast
+from mien.dial.methods import METHODS
+from mien.dial.options import FitOptions
+from mien.dial.solver import find_subspace
+
+_SOLVER_WIDTH = 4096
+_STREAM_ROUNDS = 15
+_MANY_QUESTIONS = 3500
+
+
+def _load(workload: Workload) -> mien.Model:
+    dtype: Any = workload.dtype
+    return mien.load(MODEL, device="cpu", dtype=dtype)
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def subspaces(workload: Workload) -> dict[str, float]:
+    model, find = _load(workload), METHODS["subspace"].find_subspaces
+    contrast = Contrast(model, workload.persona, tuple(workload.questions), FitOptions())
+    further = replace(contrast, persona=workload.further_persona)
+    return {"fit": seconds(find, contrast), "further": seconds(find, further)}
+
+
+def whole_fit(workload: Workload) -> dict[str, float]:
+    model = _load(workload)
+    took = seconds(
+        lambda: mien.fit_dial(model, workload.persona, workload.questions).save(workload.dial_file)
+    )
+    return {"whole_fit": took, "peak": _peak_bytes()}
+
+
+def large_fit(workload: Workload) -> dict[str, float]:
+    joined = [f"{first} {second}" for first, second in permutations(workload.questions[:60], 2)]
+    took = seconds(mien.fit_dial, _load(workload), workload.persona, joined[:_MANY_QUESTIONS])
+    return {"large_fit": took, "large_peak": _peak_bytes()}
+
+
+def sweep(workload: Workload) -> dict[str, float]:
+    times = {}
+    for kind, temperature in TEMPERATURES.items():
+        # A fresh engine for each, so that the second finds no prompt in the cache.
+        model, dial, swept = _load(workload), mien.load_dial(workload.dial_file), []
+        settings: dict[str, Any] = {"max_tokens": TOKENS, "temperature": temperature, "top_p": TOP_P}
+        times[kind] = seconds(
+            lambda: swept.append(mien.sweep_dial(model, dial, workload.prompts, STRENGTHS, **settings))  # noqa: B023
+        )
+    return times | {"sweep_scores": seconds(lambda: swept[0].summary)}
+
+
+def stream(workload: Workload) -> dict[str, float]:
+    """Seconds for each token of a greedy reply. The contenders take turns, each time on a new prompt."""
+    model, dial = _load(workload), mien.load_dial(workload.dial_file)
+    network: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=model.dtype)
+    tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
+
+    def theirs(question: str) -> int:
+        turns = [{"role": "system", "content": dial.persona}, {"role": "user", "content": question}]
+        inputs = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+        with torch.inference_mode():
+            output = network.generate(**inputs, max_new_tokens=TOKENS, do_sample=False)
+        return int(output.shape[1] - inputs["input_ids"].shape[1])
+
+    def ours(question: str, strength: float) -> int:
+        # Another trailing space for each strength keeps its prompt out of the others' cache.
+        question += " " * int(strength)
+        reply = model.stream(question, edits=[dial.at(strength)], max_tokens=TOKENS, temperature=0)
+        return len(reply.result().log_probs)
+
+    def token_time(write: Any, *arguments: object) -> float:
+        counts: list[int] = []
+        return seconds(lambda: counts.append(write(*arguments))) / counts[0]
+
+    rounds = [
+        [token_time(theirs, question), *(token_time(ours, question, s) for s in (1, 0, 2))]
+        for question in workload.prompts[:_STREAM_ROUNDS]
+    ]
+    return {
+        "transformers_token": median(times[0] for times in rounds),
+        "token": median(times[1] for times in rounds),
+        "down_overhead": median(times[2] / times[1] - 1 for times in rounds),
+        "up_overhead": median(times[3] / times[1] - 1 for times in rounds),
+        "model_bytes": sum(weight.nbytes for weight in network.parameters()),
+    }
+
+
+def solver(workload: Workload) -> dict[str, float]:
+    """On real activations: those of the first few layers, side by side, make up the width."""
+    contrast = Contrast(_load(workload), workload.persona, tuple(workload.questions), FitOptions())
+    persona, neutral = contrast.pooled_prompts(mien.Tap(range(5)))
+    sides = persona.flatten(1)[:, :_SOLVER_WIDTH], neutral.flatten(1)[:, :_SOLVER_WIDTH]
+    found: list[Any] = []
+    times = {
+        "solver": seconds(lambda: found.append(find_subspace(*sides).numpy())),
+        "literal": seconds(lambda: found.append(literal_subspace(*sides))),
+        "literal_lean": seconds(lambda: literal_subspace(*sides, projectors=False)),
+    }
+    overlap = float(np.square(found[0] @ found[1].T).sum() / max(map(len, found)))
+    return times | {"rank": len(found[0]), "literal_rank": len(found[1]), "overlap": overlap}
+
+
+PARTS = {part.__name__: part for part in (subspaces, whole_fit, large_fit, sweep, stream, solver)}
+
+if __name__ == "__main__":
+    print(json.dumps(PARTS[sys.argv[1]](Workload.from_stdin())))

@@ -1,0 +1,125 @@
+"""`make bench`: run Mien and its peers one after another, and write the table in docs/speed.md."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import mien
+from benchmarks import pages
+from benchmarks.ours import PARTS
+from benchmarks.workload import Workload
+from mien.engine.hardware import choose_dtype
+from mien.inputs.builtin import NEUTRAL
+
+_PEERS = "repeng", "steering-vectors"
+_PROMPTS = 32
+
+
+def _run(python: str, module: str, part: str, workload: Workload) -> Any:
+    print(f"Timing {part}", file=sys.stderr)
+    # A forced OpenBLAS kernel would slow numpy, and so the peers and the literal loop.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    finished = subprocess.run(
+        [python, "-m", f"benchmarks.{module}", part],
+        input=workload.to_json(),
+        capture_output=True,
+        text=True,
+        env=environment,
+    )
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    return json.loads(finished.stdout.splitlines()[-1])
+
+
+def _comparison(ours: dict[str, float], peers: dict[str, Any]) -> str:
+    def against_peers(label: str, key: str) -> list[str]:
+        theirs = {name: peer["times"][key] for name, peer in peers.items()}
+        listed = ", ".join(f"{name} {time:.1f} s" for name, time in theirs.items())
+        return [label, f"{ours[key]:.1f} s", listed, f"**{min(theirs.values()) / ours[key]:.1f}x**"]
+
+    def against_loop(label: str, key: str) -> list[str]:
+        time = ours["solver"]
+        return [
+            "Solver, d = 4096, 700 rows",
+            f"{time:.2f} s",
+            f"{label} {ours[key]:.1f} s",
+            f"**{ours[key] / time:.0f}x**",
+        ]
+
+    token, theirs = ours["token"], ours["transformers_token"]
+    rows = [
+        against_peers("Read and fit 350 pairs", "fit"),
+        against_peers("The same for a further persona", "further"),
+        against_peers("Sweep, 5 strengths x 32 prompts x 64 tokens, sampled", "sampled"),
+        against_peers("The same sweep, greedy", "greedy"),
+        [
+            "One streamed reply",
+            f"{1 / token:.1f} tokens/s",
+            f"transformers {1 / theirs:.1f} tokens/s",
+            f"**{theirs / token:.1f}x**",
+        ],
+        against_loop("the paper's loop", "literal"),
+        against_loop("that loop without its d x d matrices", "literal_lean"),
+    ]
+    return pages.table(["Job", "Mien", "Peers", "Against the fastest"], rows)
+
+
+def _costs(ours: dict[str, float]) -> str:
+    def memory(key: str) -> str:
+        model, peak = ours["model_bytes"] / 1e9, ours[key] / 1e9
+        return f"the model ({model:.2f} GB) plus {peak - model:.2f} GB"
+
+    rows = [
+        [
+            "Calibration, with the reply parts and the check that the persona is followed",
+            f"{ours['whole_fit'] - ours['fit']:.0f} s",
+        ],
+        ["A whole fit, 350 questions", f"{ours['whole_fit']:.0f} s; peak memory {memory('peak')}"],
+        [
+            "A whole fit, 3,500 questions of twice the length",
+            f"{ours['large_fit']:.0f} s; peak memory {memory('large_peak')}",
+        ],
+        ["Scoring the sweep's replies for its summary", f"{ours['sweep_scores']:.1f} s"],
+        [
+            "A dial on one streamed reply",
+            f"{ours['down_overhead']:+.1%} at strength 0, {ours['up_overhead']:+.1%} at strength 2",
+        ],
+    ]
+    return pages.table(["Mien only", "Cost"], rows)
+
+
+def main() -> None:
+    dtype = str(choose_dtype("auto", torch.device("cpu"))).removeprefix("torch.")
+    with tempfile.TemporaryDirectory() as folder:
+        workload = Workload(
+            dtype=dtype,
+            persona=mien.personas()["pirate"],
+            further_persona=mien.personas()["french"],
+            neutral=NEUTRAL,
+            layers=list(range(0, 17, 2)),  # The candidates of Mien's default method on this model
+            questions=mien.questions("fit"),
+            prompts=mien.questions("test")[:_PROMPTS],
+            dial_file=str(Path(folder, "pirate.dial")),
+        )
+        ours: dict[str, float] = {}
+        for part in PARTS:
+            ours |= _run(sys.executable, "ours", part, workload)
+        peers = {name: _run(f".venv-{name}/bin/python", "peers", name, workload) for name in _PEERS}
+    notes = [
+        f"Machine: {pages.machine(dtype)}.",
+        *(f"Peer: {peer['setup']}." for peer in peers.values()),
+        f"The solver found rank {ours['rank']} and the paper's loop, at scikit-learn's default tolerance, "
+        f"rank {ours['literal_rank']}; the subspaces overlap by {ours['overlap']:.0%}.",
+    ]
+    listed = "\n".join(f"- {note}" for note in notes)
+    pages.publish("speed.md", "bench", "\n\n".join([_comparison(ours, peers), _costs(ours), listed]))
+
+
+if __name__ == "__main__":
+    main()

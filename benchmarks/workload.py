@@ -1,0 +1,39 @@
+"""What every contender in the speed benchmark is given. It needs only the standard library."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Self
+
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0)
+TOKENS = 64
+TEMPERATURES = {"sampled": 0.7, "greedy": 0.0}
+TOP_P = 0.9
+
+
+@dataclass(frozen=True)
+class Workload:
+    dtype: str
+    persona: str
+    further_persona: str
+    neutral: str
+    layers: list[int]
+    questions: list[str]
+    prompts: list[str]
+    dial_file: str
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_stdin(cls) -> Self:
+        return cls(**json.load(sys.stdin))
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
