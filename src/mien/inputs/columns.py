@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mien.errors import MienError
 
@@ -11,7 +12,11 @@ _PLURALS = {"query": "queries"}
 # A singular `turn` is a counter in chat logs, not a prompt.
 _NAMES = [name for stem in _STEMS for name in (stem, _PLURALS.get(stem, stem + "s")) if name != "turn"]
 
+Column = str | tuple[str, ...] | None
+"""The prompt column's name; None for any known one; or, to read no prompt, names that mark the header."""
 
+
+@lru_cache(1024)
 def fold(name: str) -> str:
     """Reduce a name to what is compared: no case, spaces, underscores or stray quotes."""
     return re.sub(r"""[\s_"'\ufeff]+""", "", name).casefold()
@@ -21,16 +26,20 @@ def is_prompt_name(name: str) -> bool:
     return fold(name) in _NAMES
 
 
-def find_column(names: Sequence[str], column: str | None) -> str | None:
+def find_column(names: Sequence[str], column: Column) -> str | None:
     """Return the folded name of the prompt column: `column` if given, else the best known name."""
     present = set(map(fold, names)) - {""}
-    return next((name for name in (_NAMES if column is None else [fold(column)]) if name in present), None)
+    wanted = _NAMES if column is None else [column] if isinstance(column, str) else column
+    return next((name for name in map(fold, wanted) if name in present), None)
 
 
-def no_column(names: Sequence[str], column: str | None, other_fix: str = "") -> MienError:
+def no_column(names: Sequence[str], column: Column, other_fix: str = "") -> MienError:
     """The fault for when `find_column` finds nothing."""
-    wanted = "prompt column" if column is None else f"column {quote(column)}"
     shown = ", ".join(map(quote, names[:20])) + ", ..." * (len(names) > 20)
+    if isinstance(column, tuple):
+        wanted = " or ".join(map(quote, column))
+        return MienError(f"no column {wanted} among {shown or 'its keys'}; add or rename one")
+    wanted = "prompt column" if column is None else f"column {quote(column)}"
     return MienError(f"no {wanted} among {shown or 'its keys'}; choose one with --column{other_fix}")
 
 

@@ -1,4 +1,4 @@
-"""Read prompts from JSON and JSON Lines."""
+"""Read records from JSON and JSON Lines."""
 
 import json
 import re
@@ -7,23 +7,32 @@ from collections.abc import Iterator
 from typing import Any
 
 from mien.errors import MienError
-from mien.inputs.columns import find_column, fold, no_column, quote
+from mien.inputs.columns import Column, find_column, fold, no_column, quote
+from mien.inputs.record import Record, check_characters
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DEPTH = 100
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
 _NOT_SPACE = re.compile(r"\S")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def json_prompts(text: str, column: str | None) -> list[str]:
-    """Return the prompts of one JSON document, or of several in a row."""
+def json_records(text: str, column: Column) -> list[Record]:
+    """Return the records of one JSON document, or of several in a row."""
     records = list(_documents(text))
     if len(records) == 1:
-        items, column = _unwrap(records[0][1], column)
+        items, left = _unwrap(records[0][1], column)
+        column = column if isinstance(column, tuple) else left
         if items is not None:
             records = [(f"item {number}", item) for number, item in enumerate(items, 1)]
+    return object_records(records, column)
 
+
+def object_records(records: list[tuple[str, Any]], column: Column) -> list[Record]:
+    """Return the records of parsed strings or objects, each given with its place."""
+    if isinstance(column, tuple):
+        if stray := next((place for place, record in records if not isinstance(record, dict)), None):
+            raise MienError(f"{stray} is not an object; give each record as an object with named fields")
+        return [_record(place, "", record) for place, record in records]
     # One key serves the whole file, so a record that lacks it cannot pass off another field as its prompt.
     keys = list(dict.fromkeys(key for _, record in records if isinstance(record, dict) for key in record))
     name = find_column(keys, column)
@@ -34,12 +43,17 @@ def json_prompts(text: str, column: str | None) -> list[str]:
     if name is None and column is not None and records:
         raise MienError("it holds no objects, so it has no columns; drop --column")
     spellings = {key for key in keys if fold(key) == name}
-    return [prompt for place, record in records if (prompt := _prompt(place, record, name, spellings))]
+    found = [_record(place, _prompt(place, record, name, spellings), record) for place, record in records]
+    return [record for record in found if record.prompt]
+
+
+def _record(place: str, prompt: str, value: Any) -> Record:
+    fields = value if isinstance(value, dict) else {}
+    return Record(place, prompt, list(fields), list(fields.values()))
 
 
 def _documents(text: str) -> Iterator[tuple[str, Any]]:
-    # Numbers are never prompts, and int() refuses long ones.
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=float)
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line += text.count("\n", start, found.start())
@@ -60,6 +74,10 @@ def _documents(text: str) -> Iterator[tuple[str, Any]]:
         yield f"line {line}", document
 
 
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) < 600 else float(digits)  # int() refuses very long ones.
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):  # Otherwise the last value would silently win.
@@ -78,7 +96,7 @@ def _check_depth(document: Any) -> None:
     raise MienError(_TOO_DEEP)
 
 
-def _unwrap(document: Any, column: str | None) -> tuple[list[Any] | None, str | None]:
+def _unwrap(document: Any, column: Column) -> tuple[list[Any] | None, Column]:
     """Return a lone document's list of records (None if it is one itself), and the column left to find."""
     if not isinstance(document, dict):
         return (document if isinstance(document, list) else None), column
@@ -114,8 +132,7 @@ def _prompt(place: str, record: Any, name: str | None, spellings: set[str]) -> s
         if value is None or (isinstance(value, str) and not value.strip()):
             raise MienError(f"{place} has an empty prompt; fill it in or remove the record")
     if not isinstance(value, str):
-        kind = {list: "a list", dict: "an object", float: "a number"}.get(type(value)) or json.dumps(value)
+        kinds = {list: "a list", dict: "an object", float: "a number", int: "a number"}
+        kind = kinds.get(type(value)) or json.dumps(value, default=str)
         raise MienError(f"{place}: the prompt is {kind}; make it a string, or choose a key with --column")
-    if half := _SURROGATE.search(value):
-        raise MienError(f"{place}: {half[0]!a} is half a character (a lone surrogate); remove or complete it")
-    return value.strip()
+    return check_characters(place, value).strip()

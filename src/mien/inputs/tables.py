@@ -1,11 +1,12 @@
-"""Read prompts from CSV and TSV: find the delimiter and the header, then take one column."""
+"""Read records from CSV and TSV: find the delimiter and the header, then check each row."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from mien.errors import MienError
-from mien.inputs.columns import find_column, fold, is_prompt_name, no_column, quote
+from mien.inputs.columns import Column, find_column, fold, is_prompt_name, no_column, quote
+from mien.inputs.record import Record
 from mien.inputs.rows import QUOTE_FIX, Row, split_rows, whole_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -17,8 +18,8 @@ _ADD_HEADER = ", or add a first line 'prompt' if each line is one prompt"
 _Heads = dict[str, list[Row]]  # The first rows, as each possible delimiter splits them.
 
 
-def table_prompts(text: str, column: str | None) -> list[str]:
-    """Return the prompt column of a table."""
+def table_records(text: str, column: Column) -> list[Record]:
+    """Return the rows of a table."""
     lines = text.split("\n")
     sep = _SEP_LINE.fullmatch(lines[0])
     skip = 1 if sep else 0
@@ -38,7 +39,7 @@ def table_prompts(text: str, column: str | None) -> list[str]:
     if len(header.cells) == 1:
         return _one_column(list(whole_rows(lines, header.end)), header.cells[0])
     rows = list(split_rows(lines, delimiter, header.end, strict=True))
-    return _take_column(header, rows, delimiter, column)
+    return _records(header, rows, delimiter, column)
 
 
 def _tight_width(delimiter: str, row: Row) -> int:
@@ -55,7 +56,7 @@ def _rank(candidate: tuple[str, Row]) -> tuple[int, ...]:
     return _tight_width(delimiter, row), len(row.filled), -row.line, len(row.cells)
 
 
-def _headers(heads: _Heads, column: str | None) -> Iterator[tuple[str, Row]]:
+def _headers(heads: _Heads, column: Column) -> Iterator[tuple[str, Row]]:
     """Yield each row that names a prompt column and has only titles above it."""
     for delimiter, rows in heads.items():
         for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
@@ -78,7 +79,7 @@ def _is_set_apart(row: Row, rows: list[Row]) -> bool:
     return all(other.end != row.line - 1 or other.text.startswith("#") for other in rows)
 
 
-def _check_lone_header(header: Row, rows: list[Row], column: str | None) -> None:
+def _check_lone_header(header: Row, rows: list[Row], column: Column) -> None:
     """In one column, titles look like prompts, so dropping them takes more than a word like "Text"."""
     [name] = header.filled
     if column is None and not fold(name).startswith("prompt") and not _is_set_apart(header, rows):
@@ -88,7 +89,7 @@ def _check_lone_header(header: Row, rows: list[Row], column: str | None) -> None
         )
 
 
-def _without_header(lines: list[str], skip: int, heads: _Heads, column: str | None) -> list[str]:
+def _without_header(lines: list[str], skip: int, heads: _Heads, column: Column) -> list[Record]:
     for delimiter, head in heads.items():
         split = [row for row in head if len(row.filled) > 1]
         tight = [row for row in split if _tight_width(delimiter, row) > 1]
@@ -110,7 +111,7 @@ def _without_header(lines: list[str], skip: int, heads: _Heads, column: str | No
             break
     if len(rows) > 1:
         _check_first_is_prompt(rows)
-    return [row.cells[0] for row in rows]
+    return [Record(f"line {row.line}", row.cells[0]) for row in rows]
 
 
 def _check_first_is_prompt(rows: list[Row]) -> None:
@@ -133,17 +134,19 @@ def _check_first_is_prompt(rows: list[Row]) -> None:
         )
 
 
-def _one_column(rows: list[Row], name: str) -> list[str]:
+def _one_column(rows: list[Row], name: str) -> list[Record]:
     bare = [row for row in rows if row.text.strip() == row.cells[0]]
     if len(bare) > 1 and {row.text.rstrip()[-1] for row in rows} in ({","}, {";"}):
         raise MienError(
             f"line {bare[0].line}: every row ends in {bare[0].cells[0][-1]!r}, which may be an empty "
             "column; remove it, or put the prompts in double quotes"
         )
-    return [row.cells[0] for row in rows if row.cells[0] != name]
+    return [
+        Record(f"line {row.line}", row.cells[0], [name], row.cells) for row in rows if row.cells != [name]
+    ]
 
 
-def _take_column(header: Row, rows: list[Row], delimiter: str, column: str | None) -> list[str]:
+def _records(header: Row, rows: list[Row], delimiter: str, column: Column) -> list[Record]:
     name = find_column(header.cells, column)
     index, *twins = (index for index, cell in enumerate(header.cells) if fold(cell) == name)
     if twins:
@@ -151,7 +154,7 @@ def _take_column(header: Row, rows: list[Row], delimiter: str, column: str | Non
     named = max(index for index, cell in enumerate(header.cells) if cell) + 1
     rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat the header.
     narrowest = min((len(row.cells) for row in rows), default=0)
-    width = len(header.cells)
+    width, records = len(header.cells), []
     for row in rows:
         prompt, following, *_ = [*row.cells[index : index + 2], "", ""]
         # An unquoted comma can also push the rest of a prompt into a column that was empty.
@@ -164,9 +167,10 @@ def _take_column(header: Row, rows: list[Row], delimiter: str, column: str | Non
                 f"line {row.line} has more cells than the header or the other rows, so a {delimiter!r} may "
                 f"have cut its prompt; name each column, or {QUOTE_FIX}"
             )
-        if not prompt:
+        if not prompt and not isinstance(column, tuple):
             raise MienError(
                 f"line {row.line} has nothing under {quote(header.cells[index])}; "
                 "fill it in, remove the row, or choose another column with --column"
             )
-    return [row.cells[index] for row in rows]
+        records.append(Record(f"line {row.line}", prompt, header.cells, row.cells))
+    return records
