@@ -170,24 +170,6 @@ def test_standard_input_and_the_size_limit(tmp_path, monkeypatch):
     assert "64 MB" in fault(tmp_path / "big.txt")
 
 
-def test_math500_is_downloaded_unless_it_is_a_path(tmp_path, monkeypatch):
-    def download(repo, file, repo_type):
-        assert (repo, file, repo_type) == ("HuggingFaceH4/MATH-500", "test.jsonl", "dataset")
-        return str(save(tmp_path, file, json.dumps({"problem": A, "answer": "1"})))
-
-    def offline(*args, **kwargs):
-        raise ConnectionError("several\nlines")
-
-    hub = SimpleNamespace(hf_hub_download=download)
-    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
-    monkeypatch.chdir(tmp_path)
-    assert read_prompts("Math500") == read_prompts("huggingfaceh4/math-500") == [A]
-    hub.hf_hub_download = offline
-    assert "could not download" in fault("math500")
-    save(tmp_path, "math500", B)
-    assert read_prompts("math500") == [B]
-
-
 @pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not beside this checkout")
 @pytest.mark.parametrize(
     ("name", "key"),

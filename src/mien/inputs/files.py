@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mien.errors import MienError
 from mien.inputs.columns import Column, is_prompt_name
+from mien.inputs.headerless import headerless_mmlu
 from mien.inputs.record import Record
 from mien.inputs.records import JSON_SUFFIXES, json_records
 from mien.inputs.sources import read_text
@@ -24,7 +25,8 @@ def read_records(path: Path | None, column: Column) -> list[Record]:
     if not text.strip():
         raise MienError(f"the file is empty; add at least one {noun}")
     if suffix in TABLE_SUFFIXES:
-        records = table_records(_unfence(text), column)
+        table = _unfence(text)
+        records = (headerless_mmlu(table) if column is None else []) or table_records(table, column)
     elif suffix in JSON_SUFFIXES:
         records = json_records(_unfence(text), column)
     else:

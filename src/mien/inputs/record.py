@@ -4,12 +4,14 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 from mien.errors import MienError
 from mien.inputs.columns import fold, quote
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_Nest = TypeVar("_Nest", list[Any], dict[str, Any])
 
 
 class Record(NamedTuple):
@@ -29,11 +31,32 @@ class Record(NamedTuple):
 
     def text(self, name: str | None) -> str:
         """The value in a column as a table would hold it: "" where there is none."""
-        value = self.value(name) if name else None
+        return self._as_text(name, self.value(name)) if name else ""
+
+    def texts(self, name: str | None) -> list[str]:
+        """The values in a column that may hold one or a list, without the empty ones."""
+        if not name:
+            return []
+        value = self.value(name)
+        texts = (self._as_text(name, each) for each in (value if isinstance(value, list) else [value]))
+        return [text for text in texts if text]
+
+    def nested(self, name: str, shape: type[_Nest]) -> _Nest:
+        """The list or object in a column. A table's cell holds it as JSON."""
+        value = self.value(name)
+        if isinstance(value, str):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        if not isinstance(value, shape):
+            noun = "list" if shape is list else "object"
+            raise MienError(f"{self.place}: {quote(name)} is not a JSON {noun}; save the set as JSON Lines")
+        return value
+
+    def _as_text(self, name: str, value: Any) -> str:
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, (list, dict)):
-            raise MienError(f"{self.place}: {quote(name or '')} holds several values; make it one")
+            raise MienError(f"{self.place}: {quote(name)} holds several values; make it one")
         return check_characters(self.place, value).strip() if isinstance(value, str) else json.dumps(value)
 
 

@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 from mien.errors import MienError
+from mien.inputs.hub import PUBLIC_SETS
 from mien.inputs.records import JSON_SUFFIXES
 from mien.inputs.tables import TABLE_SUFFIXES
 
 MAX_MEGABYTES = 64
-_MATH500 = "HuggingFaceH4/MATH-500"
 _DATA_SUFFIXES = {".txt", *TABLE_SUFFIXES, *JSON_SUFFIXES}
 _BINARY_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".parquet", ".docx", ".rtf", ".pdf"}
 _SAVE = "save it as UTF-8 (in a spreadsheet, as CSV UTF-8)"
@@ -22,12 +22,14 @@ def locate(source: str) -> Path | None:
         raise MienError("the file name is empty; pass a prompt file")
     path = Path(source)
     if path.is_dir():
-        return _only_data_file(path)
+        paths = data_files(path)
+        if len(paths) > 1:
+            raise several_files(paths)
+        return paths[0]
     if path.exists():
         return path
-    if path.as_posix().lower() in ("math500", _MATH500.lower()):
-        return _download_math500()
-    raise MienError("no such file; check the path")
+    names = ", ".join(public.name for public in PUBLIC_SETS)
+    raise MienError("no such file; check the path" + f" (the public sets are {names})" * (not path.suffix))
 
 
 def read_text(path: Path | None) -> str:
@@ -54,27 +56,18 @@ def read_text(path: Path | None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
-def _only_data_file(folder: Path) -> Path:
-    names = sorted(
-        path.name
+def data_files(folder: Path) -> list[Path]:
+    """Return the data files directly in a folder, by name. There is at least one."""
+    paths = sorted(
+        path
         for path in folder.iterdir()
         if path.suffix.lower() in _DATA_SUFFIXES and not path.name.startswith(".") and path.is_file()
     )
-    if not names:
+    if not paths:
         raise MienError("the folder holds no .txt, .csv, .tsv, .json or .jsonl file; pass a prompt file")
-    if len(names) > 1:
-        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        raise MienError(f"the folder holds {len(names)} data files ({shown}); pass one of them")
-    return folder / names[0]
+    return paths
 
 
-def _download_math500() -> Path:
-    try:
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download(_MATH500, "test.jsonl", repo_type="dataset"))
-    except Exception as error:  # The hub client's faults share no base class.
-        raise MienError(
-            f"could not download {_MATH500} ({type(error).__name__}); "
-            "check the connection, or pass a copy of its test.jsonl"
-        ) from error
+def several_files(paths: list[Path]) -> MienError:
+    shown = ", ".join(path.name for path in paths[:5]) + ", ..." * (len(paths) > 5)
+    return MienError(f"the folder holds {len(paths)} data files ({shown}); pass one of them")
