@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lingua import LanguageDetector
 
 # From this many letters lingua reads only trigrams, which are small for all its languages. Shorter texts need
-# its full models (900 MB for all), so they choose among these, and the languages not written in Latin letters.
+# its full models (900 MB for all), so they choose among a few Latin-script languages and all the others.
 _LONG_LETTERS = 120
 _COMMON_LATIN = frozenset({"de", "en", "es", "fi", "fr", "it", "pt", "sw", "vi"})
 # Many short English sentences ("Continue.") are valid elsewhere. Another language must be this much likelier.
