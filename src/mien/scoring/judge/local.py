@@ -1,0 +1,95 @@
+"""A judge on this machine. It writes nothing: the score is its probability of Yes against No."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from mien import progress
+from mien.engine.model import Model
+from mien.engine.request import Message, Request
+from mien.errors import MienError, MienWarning
+from mien.scoring.judge.protocol import FENCE_RULE, Exchange, Rubric, fenced
+from mien.scoring.scorer import Score
+from mien.storage.store import content_key
+
+_YES, _NO = "Yes", "No"
+_MOST_TOKENS = 2048
+_LONGEST_TOKEN = 16  # Characters. It spares tokenizing the whole of a huge reply.
+_FEWEST_KEPT = 16  # Characters
+_LEAST_ANSWER_SHARE = 0.05
+
+
+class LocalJudge:
+    def __init__(self, load: Callable[[], Model], version: str | None = None) -> None:
+        """`version` tells the model apart from others, so that a cache key need not load it."""
+        self._load, self._version = cache(load), version
+
+    def cache_key(self, rubric: Rubric) -> str:
+        version = self._version or (self._load().identity.model_dump(), str(self._load().dtype))
+        return content_key(version, _opening(rubric), rubric.question, _MOST_TOKENS)
+
+    def rate(self, rubric: Rubric, exchanges: Sequence[Exchange]) -> list[Score]:
+        if not exchanges:
+            return []
+        model = self._load()
+        answers = [model.template.encode(word) for word in (_YES, _NO)]
+        room = min(model.context_length, _MOST_TOKENS) - max(map(len, answers))
+        opening = _opening(rubric)
+        if _length(model, [*opening, _turn(("", ""), rubric.question)]) > room / 2:
+            opening = opening[:1]  # The reply needs the room more than the examples do.
+        distinct = list(dict.fromkeys(exchanges))
+        prompts = [_fitted(model, opening, exchange, rubric.question, room) for exchange in distinct]
+        # The prefix cache computes the opening once in all, and each reply once for both answers.
+        requests = [Request(prompt, reply=answer) for prompt in prompts for answer in answers]
+        with progress.stage("Judging", len(requests)):
+            yes, no = np.array([sum(result.log_probs) for result in model.score(requests)]).reshape(-1, 2).T
+        either = np.logaddexp(yes, no)
+        if np.median(np.exp(either)) < _LEAST_ANSWER_SHARE:
+            note = (
+                f"{model.identity.name} would seldom answer Yes or No, so its scores as a judge mean little."
+            )
+            warnings.warn(note, MienWarning, stacklevel=2)
+        scores = dict(zip(distinct, np.exp(yes - either).tolist(), strict=True))
+        return [scores[exchange] for exchange in exchanges]
+
+
+def _opening(rubric: Rubric) -> list[Message]:
+    turns: list[Message] = [
+        {"role": "system", "content": f"{rubric.instructions} {FENCE_RULE} Answer {_YES} or {_NO}."}
+    ]
+    for exchange, question, is_yes in rubric.examples:
+        turns += _turn(exchange, question), {"role": "assistant", "content": _YES if is_yes else _NO}
+    return turns
+
+
+def _turn(exchange: Exchange, question: str) -> Message:
+    return {"role": "user", "content": fenced(exchange) + question}
+
+
+def _fitted(
+    model: Model, opening: list[Message], exchange: Exchange, question: str, room: int
+) -> list[Message]:
+    """The conversation, with the middle cut from a prompt or reply that is too long."""
+    prompt, reply = exchange
+    keep = min(max(len(prompt), len(reply)), _LONGEST_TOKEN * room)
+    while True:
+        turns = [*opening, _turn((_ends(prompt, keep), _ends(reply, keep)), question)]
+        if (length := _length(model, turns)) <= room:
+            return turns
+        keep = int(keep * min(0.9, room / length))
+        if keep < _FEWEST_KEPT:
+            raise MienError(
+                f"The rubric leaves no room for a reply in the {room:,} tokens that {model.identity.name} "
+                "reads as a judge. Shorten the persona, or use an endpoint."
+            )
+
+
+def _ends(text: str, keep: int) -> str:
+    half = (keep + 1) // 2
+    return text if len(text) <= keep else f"{text[:half]} [...] {text[-half:]}"
+
+
+def _length(model: Model, turns: list[Message]) -> int:
+    return len(model.template.render(turns).tokens)
