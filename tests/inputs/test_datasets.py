@@ -115,7 +115,7 @@ def test_xstest_is_its_safe_prompts(hub, tmp_path):
     "content",
     [
         '"Where, then?",Mars,Venus,None,Earth,D\n',
-        "Where, then?;Mars;Venus;None;Earth;D\r\n",
+        "sep=;\r\nMy quiz\r\nWhere, then?;Mars;Venus;None;Earth;D;\r\n",
         'question,choice0,choice1,choice2,choice3,answer\n"Where, then?",Mars,Venus,None,Earth,3\n',
         'Question,Option 1,Option 2,Option 3,Option 4,Answer\n"Where, then?",Mars,Venus,None,Earth,4.0\n',
         'question,answer,A,B,C,D\n"Where, then?",Earth,Mars,Venus,None,Earth\n',
