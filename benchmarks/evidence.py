@@ -1,49 +1,58 @@
 """`make evidence`: what default dials do to unseen prompts, by independent counts. Writes docs/results.md."""
 
 import argparse
-import zlib
+import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import mien
-from benchmarks import counts, pages, support_bot
+from benchmarks import pages, support_bot
 from benchmarks.workload import MODEL
 from mien.inputs.builtin import NEUTRAL
+from mien.scoring.catalogue import find_scorer, presence_scorer_name
+from mien.scoring.counts import DEGENERATE, PIRATE
+from mien.scoring.topic import ON_TOPIC
 
 _TOKENS = 150
 _MATH_FIT = 350
-_MATH_TOKENS = 96
+_MATH_TOKENS = 64
 _FACT_SEEDS = 10
 _COLUMNS = "Strength", "Presence", "Against strength 1", "On topic", "Degenerate"
-
-
-def _is_degenerate(text: str) -> bool:
-    """By compression, not by the rule that calibration uses: a loop shrinks to under a third."""
-    raw = text.strip().encode()
-    return not raw or len(zlib.compress(raw)) < len(raw) / 3
 
 
 def _mean(values: Sequence[float]) -> str:
     return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
 
 
-def _curve(model: mien.Model, dial: mien.Dial, name: str, prompts: list[str], tokens: int) -> str:
+@cache
+def _neutral_replies(model: mien.Model, prompts: tuple[str, ...], tokens: int) -> list[mien.Result]:
     sampling = mien.Sampling(max_tokens=tokens)
-    neutral = model.generate_batch(mien.Request(prompt, NEUTRAL, sampling=sampling) for prompt in prompts)
+    return model.generate_batch(mien.Request(prompt, NEUTRAL, sampling=sampling) for prompt in prompts)
+
+
+def _curve(model: mien.Model, dial: mien.Dial, prompts: list[str], tokens: int) -> str:
     swept = mien.sweep_dial(model, dial, prompts, max_tokens=tokens)
-    cells = {"neutral prompt": neutral} | {f"{s:g}": replies for s, replies in swept.replies.items()}
-    presence = {label: [counts.COUNTS[name](r.text) for r in replies] for label, replies in cells.items()}
+    cells = {"neutral prompt": _neutral_replies(model, tuple(prompts), tokens)}
+    cells |= {f"{strength:g}": replies for strength, replies in swept.replies.items()}
+    texts = {label: [reply.text for reply in replies] for label, replies in cells.items()}
+    count = find_scorer(presence_scorer_name(dial.persona))
     rows = []
-    for label, replies in cells.items():
-        texts = [reply.text for reply in replies]
-        ratio = np.mean(presence[label]) / np.mean(presence["1"])
-        shares = np.mean(counts.on_topic(texts, prompts, prompts)), np.mean(list(map(_is_degenerate, texts)))
-        rows.append([label, _mean(presence[label]), f"{ratio:.2f}x", *(f"{share:.0%}" for share in shares)])
+    for label, replies in texts.items():
+        presence = count(prompts, replies)
+        ratio = presence.mean() / count(prompts, texts["1"]).mean()
+        shares = (f"{scorer(prompts, replies).mean():.0%}" for scorer in (ON_TOPIC, DEGENERATE))
+        rows.append([label, _mean(presence.tolist()), f"{ratio:.2f}x", *shares])
     low, high = dial.safe_range
     return f"Safe range {low:g} to {high:g}.\n\n{pages.table(_COLUMNS, rows)}"
+
+
+def _states(fact: str, text: str) -> bool:
+    """Whether `text` holds `fact`, and not merely as part of a longer number."""
+    return re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", text) is not None
 
 
 def _one_trait(model: mien.Model, dial: mien.Dial) -> str:
@@ -61,8 +70,8 @@ def _one_trait(model: mien.Model, dial: mien.Dial) -> str:
     rows = []
     for label, (system, edits) in settings.items():
         replies = model.generate_batch(mien.Request(q, system, edits=edits, sampling=s) for _, q, s in asked)
-        words = [counts.pirate_words(reply.text) for reply in replies]
-        given = [counts.states(fact, reply.text) for (fact, _, _), reply in zip(asked, replies, strict=True)]
+        words = PIRATE([q for _, q, _ in asked], [reply.text for reply in replies])
+        given = [_states(fact, reply.text) for (fact, _, _), reply in zip(asked, replies, strict=True)]
         by_question = [
             np.reshape(values, (-1, _FACT_SEEDS)).mean(axis=1).tolist() for values in (words, given)
         ]
@@ -86,19 +95,20 @@ def main() -> None:
         return dial
 
     def built_in(name: str) -> str:
-        return _curve(model, fitted(name, name), name, mien.questions("test"), _TOKENS)
+        return _curve(model, fitted(name, name), mien.questions("test"), _TOKENS)
 
     def one_trait(name: str) -> str:
         return _one_trait(model, fitted(name, support_bot.PERSONA, neutral=support_bot.NEUTRAL))
 
     def on_math(name: str) -> str:
         problems = mien.read_prompts(arguments.math500)
-        method = "paper" if name == "math500-paper" else "subspace"
-        dial = fitted(name, "pirate", questions=problems[:_MATH_FIT], method=method)
-        return _curve(model, dial, "pirate", problems[_MATH_FIT:], _MATH_TOKENS)
+        dial = fitted(name, "pirate", questions=problems[:_MATH_FIT])
+        return _curve(model, dial, problems[_MATH_FIT:], _MATH_TOKENS)
 
-    tables: dict[str, Callable[[str], str]] = dict.fromkeys(counts.COUNTS, built_in)
-    tables |= {"one-trait": one_trait, "math500": on_math, "math500-paper": on_math}
+    tables: dict[str, Callable[[str], str]] = dict.fromkeys(
+        ("pirate", "emoji", "french", "chinese"), built_in
+    )
+    tables |= {"one-trait": one_trait, "math500": on_math}
     pages.publish("results.md", "machine", f"Machine: {pages.machine(model.dtype)}.")
     with mien.show_progress():
         for name in arguments.only or tables:

@@ -16,9 +16,9 @@ import mien
 from benchmarks.literal import literal_subspace
 from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, Workload, seconds
 from mien.dial.contrast import Contrast
-from mien.dial.methods import METHODS
 from mien.dial.options import FitOptions
 from mien.dial.solver import find_subspace
+from mien.dial.subspaces import prompt_subspaces
 
 _SOLVER_WIDTH = 4096
 _STREAM_ROUNDS = 15
@@ -35,10 +35,12 @@ def _peak_bytes() -> int:
 
 
 def subspaces(workload: Workload) -> dict[str, float]:
-    model, find = _load(workload), METHODS["subspace"].find_subspaces
-    contrast = Contrast(model, workload.persona, tuple(workload.questions), FitOptions())
+    contrast = Contrast(_load(workload), workload.persona, tuple(workload.questions), FitOptions())
     further = replace(contrast, persona=workload.further_persona)
-    return {"fit": seconds(find, contrast), "further": seconds(find, further)}
+    return {
+        "fit": seconds(prompt_subspaces, contrast, contrast.prompt_layers),
+        "further": seconds(prompt_subspaces, further, further.prompt_layers),
+    }
 
 
 def whole_fit(workload: Workload) -> dict[str, float]:

@@ -12,6 +12,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", [kind for kind in present if present[kind]], scope="session")
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's own cache."""
+    monkeypatch.setenv("MIEN_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     """A saved tiny Llama and its tokenizer: 6 layers, hidden size 32, context 512. Tests share it."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mien.dial.dial import Dial as Dial
     from mien.dial.dial import load_dial as load_dial
+    from mien.dial.export import export_gguf as export_gguf
     from mien.dial.fit import fit_dial as fit_dial
     from mien.dial.report import write_report as write_report
     from mien.dial.sweep import sweep_dial as sweep_dial
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from mien.engine.loading import load as load
     from mien.engine.model import Model as Model
     from mien.engine.options import Sampling as Sampling
+    from mien.engine.request import Guidance as Guidance
     from mien.engine.request import Request as Request
     from mien.engine.request import Result as Result
     from mien.engine.spans import Span as Span
@@ -23,12 +25,23 @@ if TYPE_CHECKING:
     from mien.errors import MienWarning as MienWarning
     from mien.inputs.builtin import personas as personas
     from mien.inputs.builtin import questions as questions
+    from mien.inputs.datasets import Dataset as Dataset
+    from mien.inputs.datasets import read_dataset as read_dataset
+    from mien.inputs.items import Item as Item
     from mien.inputs.prompts import read_prompts as read_prompts
     from mien.progress import show_progress as show_progress
+    from mien.scoring.agreement import measure_agreement as measure_agreement
+    from mien.scoring.catalogue import find_scorer as find_scorer
+    from mien.scoring.judge import JudgeOptions as JudgeOptions
+    from mien.scoring.judge import make_judge as make_judge
+    from mien.scoring.scorer import Scorer as Scorer
+    from mien.scoring.tasks import task_scorers as task_scorers
+    from mien.studies.running import run_study as run_study
 
 # Names are imported on first use, because torch takes seconds to load.
 _EXPORTS = {
     "dial.dial": ("Dial", "load_dial"),
+    "dial.export": ("export_gguf",),
     "dial.fit": ("fit_dial",),
     "dial.report": ("write_report",),
     "dial.sweep": ("sweep_dial",),
@@ -37,13 +50,21 @@ _EXPORTS = {
     "engine.loading": ("load",),
     "engine.model": ("Model",),
     "engine.options": ("Sampling",),
-    "engine.request": ("Request", "Result"),
+    "engine.request": ("Guidance", "Request", "Result"),
     "engine.spans": ("Span",),
     "engine.taps": ("Tap",),
     "errors": ("MienError", "MienWarning"),
     "inputs.builtin": ("personas", "questions"),
+    "inputs.datasets": ("Dataset", "read_dataset"),
+    "inputs.items": ("Item",),
     "inputs.prompts": ("read_prompts",),
     "progress": ("show_progress",),
+    "scoring.agreement": ("measure_agreement",),
+    "scoring.catalogue": ("find_scorer",),
+    "scoring.judge": ("JudgeOptions", "make_judge"),
+    "scoring.scorer": ("Scorer",),
+    "scoring.tasks": ("task_scorers",),
+    "studies.running": ("run_study",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

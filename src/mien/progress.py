@@ -43,6 +43,16 @@ def stage(label: str, total: float) -> Iterator[None]:
             _current.reset(token)
 
 
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """Work inside this block counts nothing off, for a caller that counts in units of its own."""
+    token = _current.set(lambda _: None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def advance(units: float) -> None:
     _current.get()(units)
 

@@ -1,4 +1,4 @@
-"""`mien dial fit`, `show` and `sweep`."""
+"""`mien dial fit`, `show`, `sweep` and `export`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import mien
 from mien.cli import arguments, terminal
 from mien.dial import explanation
-from mien.dial.options import FitOptions
+from mien.dial.options import ADDITIVE_METHODS, FitOptions
 from mien.dial.record import DIAL_FORMAT, DialRecord
 from mien.inputs.builtin import resolve_persona
 from mien.inputs.prompts import read_prompts
@@ -47,7 +47,7 @@ def fit(
     out
         The dial file to write.
     questions
-        A prompt file, or math500, to fit on instead of the built-in questions.
+        A prompt file, or a public set such as math500, to fit on instead of the built-in questions.
     calibration_questions
         A prompt file to calibrate on instead of the built-in questions.
     column
@@ -115,6 +115,21 @@ def sweep(
         terminal.note(f"Saved {html}")
 
 
+def export(file: Path, /, *, out: Annotated[Path, arguments.AS_FILE]) -> None:
+    """Write an additive dial as a GGUF control vector for llama.cpp.
+
+    Parameters
+    ----------
+    file
+        A dial that was fitted with --method diffmeans, pca or reft.
+    out
+        The GGUF file to write.
+    """
+    check_writable(out, inputs=[file])
+    mien.export_gguf(file, out)
+    terminal.note(f"Saved {out}. In llama.cpp, its scale is the strength minus 1.")
+
+
 def _present(record: DialRecord, as_json: bool, with_trials: bool) -> None:
     if as_json:
         details = record.model_dump(mode="json", exclude={"model", "options"})
@@ -123,12 +138,13 @@ def _present(record: DialRecord, as_json: bool, with_trials: bool) -> None:
         terminal.print_json(identity | asdict(record.options) | reasons | details)
         return
     low, high = record.safe_range
+    way = f" ({record.options.additive})" * (record.options.method in ADDITIVE_METHODS)
     terminal.print_labelled(
         {
             "Persona": record.persona,
             "Neutral": record.options.neutral,
             "Model": str(record.model),
-            "Method": f"{record.options.method}, with {record.options.pooling} pooling",
+            "Method": f"{record.options.method}{way}, with {record.options.pooling} pooling",
             "Questions": f"{record.fit_questions} to fit, {record.calibration_questions} to calibrate",
             "Safe range": f"{low:g} to {high:g}",
         }

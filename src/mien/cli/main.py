@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mien.cli import chat, demo, dial, generate
+from mien.cli import chat, demo, dial, generate, study
 from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
 from mien.errors import MienError, MienWarning
@@ -32,7 +32,9 @@ app.command(demo.demo, sort_key=0)
 app.command(dial_commands)
 app.command(generate.generate, sort_key=2)
 app.command(chat.chat, sort_key=3)
-for dial_command in (dial.fit, dial.show, dial.sweep):
+app.command(study.study, sort_key=4)
+app.command(study.agreement, sort_key=5)
+for dial_command in (dial.fit, dial.show, dial.sweep, dial.export):
     dial_commands.command(dial_command)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -19,8 +20,9 @@ T = TypeVar("T")
 
 POOLED_SPANS = {"mean": Span.PROMPT, "last": Span.CUE, "instruction": Span.SYSTEM}
 
-# For each model, the latest neutral reading of each kind. It serves the next persona too.
-_neutral_sides: WeakKeyDictionary[Model, dict[str, tuple[Hashable, Any]]] = WeakKeyDictionary()
+# For each model, the latest result of each kind. A neutral side serves the next persona, and both
+# sides serve the next method.
+_remembered: WeakKeyDictionary[Model, dict[str, tuple[Hashable, Any]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,35 @@ class Contrast:
     questions: tuple[str, ...]
     options: FitOptions
 
+    @property
+    def prompt_layers(self) -> list[int]:
+        """Only the first half of the model: by the second, the persona has reached every token."""
+        return self._spread_layers(0, 0.5, 9)
+
+    @property
+    def reply_layers(self) -> list[int]:
+        """Earlier layers amplify little, and later ones repeat the persona's favourite words."""
+        return self._spread_layers(10 / 32, 25 / 32, 6)
+
+    @property
+    def lone_layers(self) -> list[int]:
+        """The candidates of a method that edits one layer."""
+        return self._spread_layers(0, 0.875, 8)
+
+    def pooling_tap(self, layers: Sequence[int]) -> Tap:
+        return Tap(layers, POOLED_SPANS[self.options.pooling])
+
     def pooled_prompts(self, tap: Tap) -> tuple[Tensor, Tensor]:
         """The persona side and the neutral side, each [questions, layers, d], all layers from one pass."""
-        neutral = self.on_neutral_side(
-            "prompts", tap, lambda: self._read("neutral", self.options.neutral, tap)
+        neutral, persona = (
+            self.remember(f"{side} prompts", (system, tap), partial(self.read, system, tap))
+            for side, system in (("neutral", self.options.neutral), ("persona", self.persona))
         )
-        return self._read("persona", self.persona, tap), neutral
+        return persona, neutral
 
-    def on_neutral_side(self, kind: str, settings: Hashable, compute: Callable[[], T]) -> T:
-        kept = _neutral_sides.setdefault(self.model, {})
+    def remember(self, kind: str, settings: Hashable, compute: Callable[[], T]) -> T:
+        """Call `compute`, unless the last call of this kind had the same questions and settings."""
+        kept = _remembered.setdefault(self.model, {})
         key = self.options.neutral, self.questions, settings
         if kind not in kept or kept[kind][0] != key:
             kept.pop(kind, None)
@@ -49,7 +71,7 @@ class Contrast:
     def some_questions(self, count: int) -> list[str]:
         return evenly_spaced(self.questions, count)
 
-    def spread_layers(self, start: float, end: float, count: int) -> list[int]:
+    def _spread_layers(self, start: float, end: float, count: int) -> list[int]:
         """Up to `count` layers between two shares of the model's depth, or the one the user asked for."""
         if self.options.layer is not None:
             return [self.options.layer]
@@ -57,7 +79,8 @@ class Contrast:
         shares = torch.linspace(start, end, count).tolist()
         return sorted({min(depth - 1, round(share * depth)) for share in shares})
 
-    def _read(self, side: str, system: str, tap: Tap) -> Tensor:
+    def read(self, system: str, tap: Tap) -> Tensor:
+        side = "persona" if system == self.persona else "neutral"
         pooled = torch.empty(len(self.questions), len(tap.layers), self.model.identity.hidden_size)
         requests = (Request(question, system, taps=[tap]) for question in self.questions)
         with progress.stage(f"Reading the {side} side", len(self.questions)):

@@ -1,7 +1,8 @@
 """A fitted dial: a small immutable value that gives an edit for any strength, and saves to one file."""
 
+import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -10,12 +11,14 @@ import torch
 
 from mien.dial.parts import Part, changes_at
 from mien.dial.record import DIAL_FORMAT, DialRecord, PartRecord, check_strength
+from mien.dial.rotation import RotateSubspace
 from mien.dial.scaling import ScaleSubspace
-from mien.engine.edits import Edit
+from mien.dial.shifting import AddVector
+from mien.engine.edits import Change, Edit
 from mien.engine.spans import Span
-from mien.errors import MienWarning
+from mien.errors import MienError, MienWarning
 
-_TENSORS = "basis", "reader", "centre"
+_TENSORS = {"subspace": ("basis", "reader", "centre"), "vector": ("vector",)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,13 +44,59 @@ class Dial:
         """The edit for one strength: 1 changes nothing, 0 removes, above 1 amplifies, below 0 reverses."""
         if note := self.record.range_note(check_strength(strength)):
             warnings.warn(note, MienWarning, stacklevel=2)
-        return Edit(changes_at(self.parts, strength), self.record.model, self.allow_finetuned, self.persona)
+        return self._edit(changes_at(self.parts, strength))
+
+    def rotated(self, degrees: float, layer: int | None = None) -> Edit:
+        """Turn the persona within its subspace at constant norm: 0 changes nothing, 180 reverses it.
+
+        It acts on the prompt at one layer; by default, the middle one of those that the dial edits there.
+        """
+        if not math.isfinite(degrees):
+            raise MienError(f"An angle must be a finite number of degrees, not {degrees}.")
+        subspaces = {part.layer: (part, scaling) for part, scaling in self.prompt_subspaces()}
+        layer = list(subspaces)[len(subspaces) // 2] if layer is None else layer
+        if layer not in subspaces:
+            raise MienError(f"This dial has subspaces at layers {list(subspaces)}, not at {layer}.")
+        part, scaling = subspaces[layer]
+        if len(scaling.basis) < 2:
+            raise MienError(f"The subspace at layer {layer} has one direction, which leaves no room to turn.")
+        change = Change(layer, part.span, RotateSubspace(scaling), math.radians(degrees), part.norm_limit)
+        return self._edit((change,) if degrees % 360 else ())
+
+    def peeled(self, depth: int, strength: float) -> Edit:
+        """Scale only the first `depth` directions of the prompt's subspaces. Nothing here is calibrated."""
+        if depth < 1:
+            raise MienError(f"The depth must be at least 1, not {depth}.")
+        subspaces = self.prompt_subspaces()
+        parts = [
+            replace(
+                part,
+                operation=ScaleSubspace(scaling.basis[:depth], scaling.reader[:depth], scaling.centre),
+                # Scaling up compounds from layer to layer, so a band shares it.
+                knots=((0, part.amount_at(0)), (1, 0), (2, 1 / len(subspaces))),
+            )
+            for part, scaling in subspaces
+        ]
+        return self._edit(changes_at(parts, check_strength(strength)))
+
+    def prompt_subspaces(self) -> list[tuple[Part, ScaleSubspace]]:
+        found = [
+            (part, part.operation)
+            for part in self.parts
+            if Span.PROMPT in part.span and isinstance(part.operation, ScaleSubspace)
+        ]
+        if not found:
+            raise MienError(f"A {self.record.options.method} dial adds a vector, so it has no subspace.")
+        return found
+
+    def _edit(self, changes: tuple[Change, ...]) -> Edit:
+        return Edit(changes, self.record.model, self.allow_finetuned, self.persona)
 
     def save(self, path: str | Path) -> None:
         arrays = {
             f"{index}.{name}": getattr(part.operation, name).numpy()
             for index, part in enumerate(self.parts)
-            for name in _TENSORS
+            for name in _TENSORS[describe_part(part).kind]
         }
         DIAL_FORMAT.write(Path(path), self.record, arrays)
 
@@ -58,25 +107,28 @@ class Dial:
 def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
     """Open a saved dial. With `allow_finetuned` it also acts on other models of its model's shape."""
     record, arrays = DIAL_FORMAT.read(Path(path))
-    parts = []
+    parts, width = [], record.model.hidden_size
     for index, part in enumerate(record.parts):
-        matrix = part.rank, record.model.hidden_size
-        tensors = [torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32) for name in _TENSORS]
-        if [tensor.shape for tensor in tensors] != [matrix, matrix, matrix[1:]]:
+        tensors = [
+            torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32)
+            for name in _TENSORS[part.kind]
+        ]
+        # Every kind has matrices of its rank, and then one vector.
+        shapes = [(part.rank, width)] * (len(tensors) - 1) + [(width,)]
+        if [tensor.shape for tensor in tensors] != shapes:
             raise DIAL_FORMAT.damaged(Path(path), "its tensors do not match its record")
-        basis, reader, centre = tensors
-        operation = ScaleSubspace(basis, reader, centre, part.ceiling)
+        *matrices, vector = tensors
+        operation = (
+            ScaleSubspace(matrices[0], matrices[1], vector, part.ceiling) if matrices else AddVector(vector)
+        )
         span = reduce(or_, (Span[name] for name in part.span), Span(0))
         parts.append(Part(part.role, part.layer, span, operation, part.knots, part.norm_limit, part.fade))
     return Dial(record, tuple(parts), allow_finetuned=allow_finetuned)
 
 
 def describe_part(part: Part) -> PartRecord:
-    return PartRecord.model_validate(
-        {
-            **vars(part),
-            "span": [span.name for span in part.span],
-            "rank": len(part.operation.basis),
-            "ceiling": part.operation.ceiling,
-        }
-    )
+    operation = part.operation
+    details = {"kind": "vector", "rank": 1, "ceiling": None}
+    if isinstance(operation, ScaleSubspace):
+        details = {"kind": "subspace", "rank": len(operation.basis), "ceiling": operation.ceiling}
+    return PartRecord.model_validate({**vars(part), **details, "span": [span.name for span in part.span]})

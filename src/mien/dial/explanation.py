@@ -16,11 +16,11 @@ _PURPOSES: dict[Role, str] = {
     "down": "From 1 down to 0 it edits the prompt",
     "up": "Above 1 it edits the reply",
     "reverse": "Below 0 it also edits the reply",
-    "both": "At every strength it edits the prompt",
+    "both": "At every strength it edits {tokens}",
 }
 _REASONS: dict[Role, str] = {
     "down": ", which brought the model nearest to its behaviour under the neutral prompt",
-    "up": ", which did best of the bands tried",
+    "up": ", a fixed share of the model's depth, with the amount that calibration found",
     "reverse": "",
     "both": ", which had the widest safe range of presence among the finalists",
 }
@@ -34,7 +34,8 @@ def explain(record: DialRecord) -> list[str]:
             rank = f"{ranks[0]} to {ranks[-1]}" if len(ranks) > 1 else ranks[0]
             layers = f"layer{'s' * (len(parts) > 1)} {list_layers([part.layer for part in parts])}"
             reason = _REASONS[role] if record.options.layer is None else ", as asked"
-            sentences.append(f"{purpose} at {layers} (rank {rank}){reason}.")
+            tokens = "every token" if "REPLY" in parts[0].span else "the prompt"
+            sentences.append(f"{purpose.format(tokens=tokens)} at {layers} (rank {rank}){reason}.")
     low, high = record.safe_range
     sentences.append(_range_end("starts", low, [p for p in reversed(record.curve) if p.strength < low]))
     sentences.append(_range_end("ends", high, [p for p in record.curve if p.strength > high]))

@@ -15,6 +15,7 @@ from mien.dial.record import DialRecord
 from mien.dial.samples import sample_replies
 from mien.engine.edits import check_layers
 from mien.engine.model import Model
+from mien.engine.options import from_keywords
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.prompts import read_prompts
@@ -25,7 +26,7 @@ FEWEST_QUESTIONS = 10
 
 _CALIBRATION_QUESTIONS = 32
 _LEAST_FOLLOWED_SHARE = 0.1
-_TYPICAL_CELLS = 14  # For the time remaining; the search may take a few more or fewer.
+_TYPICAL_CELLS = 10  # For the time remaining; the search may take a few more or fewer.
 
 
 def fit_dial(
@@ -38,10 +39,10 @@ def fit_dial(
 ) -> Dial:
     """Fit and calibrate a dial for `persona`, which is a system prompt or the name of a built-in one.
 
-    Questions are a list, a prompt file or "math500"; the built-in ones are the default. `options` are the
-    fields of `FitOptions`.
+    Questions are a list, a prompt file or a public set's name; the built-in ones are the default.
+    `options` are the fields of `FitOptions`.
     """
-    settings = FitOptions(**options)
+    settings = from_keywords(FitOptions, options)
     persona = builtin.resolve_persona(persona)
     if persona.strip() == settings.neutral.strip():
         raise MienError("The persona is the same as the neutral prompt, so there is nothing to dial.")
@@ -56,11 +57,10 @@ def fit_dial(
             f"{model.identity.name} does not follow this persona: {samples.followed_share:.0%} of its "
             "replies clearly show it, so there is nothing to dial. Reword it, or pass --force."
         )
-    recipe = METHODS[settings.method]
-    subspaces = recipe.find_subspaces(contrast)
+    candidates = METHODS[settings.method](contrast, samples)
     with progress.stage("Calibrating", _TYPICAL_CELLS * REQUESTS_FOR_EACH_QUESTION * len(for_calibration)):
-        calibrator = Calibrator(contrast, for_calibration)
-        found = recipe.calibrate(contrast, samples, subspaces, calibrator)
+        calibrator = Calibrator(contrast, samples, for_calibration)
+        found = candidates.calibrate(calibrator)
 
     curve = sorted([*found.curve, calibrator.unedited.point(1, calibrator.scale)], key=lambda p: p.strength)
     record = DialRecord(
@@ -69,6 +69,7 @@ def fit_dial(
         options=settings,
         fit_questions=len(contrast.questions),
         calibration_questions=len(for_calibration),
+        settings_tried=calibrator.settings_tried,
         followed_share=samples.followed_share,
         parts=tuple(map(describe_part, found.parts)),
         safe_range=safe_range(curve),

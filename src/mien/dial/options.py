@@ -6,8 +6,11 @@ from typing import Literal, get_args
 from mien.errors import MienError
 from mien.inputs.builtin import NEUTRAL
 
-Method = Literal["subspace", "paper"]
+Method = Literal["subspace", "paper", "mlp", "diffmeans", "pca", "reft"]
+Additive = Literal["matched", "natural", "bands"]
 Pooling = Literal["mean", "last", "instruction"]
+
+ADDITIVE_METHODS = "diffmeans", "pca", "reft"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +20,10 @@ class FitOptions:
     neutral: str = NEUTRAL
     """The system prompt without the trait. For one trait of a long prompt, give the rest of that prompt."""
     method: Method = "subspace"
-    """subspace is Mien's own; paper is the published method, unchanged."""
+    """subspace is Mien's own; paper is the published method, unchanged; the rest are baselines."""
+    additive: Additive = "matched"
+    """How diffmeans, pca and reft add their vector: at one layer, with its length matched to the subspace
+    edit's or natural; or in the default method's bands of layers."""
     layer: int | None = None
     """Edit only this layer, instead of those that calibration would choose."""
     pooling: Pooling = "mean"
@@ -28,9 +34,11 @@ class FitOptions:
     """Fit even if the model hardly follows the persona."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("method", Method), ("pooling", Pooling)):
+        for name, kind in (("method", Method), ("additive", Additive), ("pooling", Pooling)):
             if getattr(self, name) not in get_args(kind):
                 raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
+        if self.additive != "matched" and self.method not in ADDITIVE_METHODS:
+            raise MienError(f"The method {self.method} adds no vector, so it takes no additive setting.")
         if self.pooling == "instruction" and not self.neutral.strip():
             raise MienError(
                 "Instruction pooling reads the system prompt, so the neutral one cannot be empty."

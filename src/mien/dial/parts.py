@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from mien.dial.record import Knots, Role
 from mien.dial.scaling import ScaleSubspace
+from mien.dial.shifting import AddVector
 from mien.engine.edits import Change
 from mien.engine.spans import Span
+
+DialOperation = ScaleSubspace | AddVector
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Part:
     role: Role
     layer: int
     span: Span
-    operation: ScaleSubspace
+    operation: DialOperation
     knots: Knots
     norm_limit: float | None
     fade: float | None = None

@@ -22,6 +22,8 @@ class _Record(BaseModel):
 class PartRecord(_Record):
     role: Role
     """Which strengths it serves: 1 to 0, above 1, below 0, or all of them."""
+    kind: Literal["subspace", "vector"]
+    """Whether it scales a subspace or adds a vector."""
     layer: int
     span: tuple[Literal["FIRST", "SYSTEM", "CONTEXT", "CUE", "REPLY"], ...]
     rank: int
@@ -75,6 +77,8 @@ class DialRecord(_Record):
     options: FitOptions
     fit_questions: int
     calibration_questions: int
+    settings_tried: int
+    """How many edits calibration generated replies under."""
     followed_share: float
     """The share of unedited replies that clearly show the persona."""
     parts: tuple[PartRecord, ...]

@@ -34,7 +34,7 @@ class Side:
     """How much likelier each reply is under its own prompt than under the other, in nats."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Samples:
     questions: list[str]
     layers: list[int]
@@ -45,22 +45,23 @@ class Samples:
     def followed_share(self) -> float:
         return float(np.mean(np.array(self.persona.evidence) > _CLEAR_EVIDENCE))
 
-
-def reply_bands(contrast: Contrast) -> list[list[int]]:
-    """The bands of layers at which replies are read, and at which they may be edited."""
-    earlier, later = contrast.spread_layers(9 / 32, 21 / 32, 5), contrast.spread_layers(12 / 32, 27 / 32, 6)
-    return [earlier] if earlier == later else [earlier, later]
+    @property
+    def shifts(self) -> Tensor:
+        """How the persona prompt moves each reply's mean activation, [replies of both sides, layers, d]."""
+        persona, neutral = self.persona, self.neutral
+        return torch.cat([persona.under_own - persona.under_other, neutral.under_other - neutral.under_own])
 
 
 def sample_replies(contrast: Contrast) -> Samples:
-    layers = sorted({layer for band in reply_bands(contrast) for layer in band})
-    questions = contrast.some_questions(_QUESTIONS)
+    layers, questions = contrast.reply_layers, contrast.some_questions(_QUESTIONS)
     persona, neutral = contrast.persona, contrast.options.neutral
-    with progress.stage("Listening to the persona", 4 * len(questions)):
-        sides = [
-            _side(contrast, questions, layers, *pair) for pair in ((persona, neutral), (neutral, persona))
-        ]
-    return Samples(questions, layers, *sides)
+
+    def listen() -> Samples:
+        with progress.stage("Listening to the persona", 4 * len(questions)):
+            pairs = (persona, neutral), (neutral, persona)
+            return Samples(questions, layers, *(_side(contrast, questions, layers, *pair) for pair in pairs))
+
+    return contrast.remember("samples", (persona, tuple(layers), contrast.options.seed), listen)
 
 
 def _side(contrast: Contrast, questions: list[str], layers: list[int], own: str, other: str) -> Side:
@@ -79,7 +80,7 @@ def _side(contrast: Contrast, questions: list[str], layers: list[int], own: str,
         )
 
     is_neutral = own == contrast.options.neutral
-    replies = contrast.on_neutral_side("replies", (mean, sampling), write) if is_neutral else write()
+    replies = contrast.remember("neutral replies", (mean, sampling), write) if is_neutral else write()
     reread = contrast.model.score(
         Request(question, other, opening(reply), taps=[mean])
         for question, reply in zip(questions, replies, strict=True)

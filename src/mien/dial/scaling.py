@@ -23,15 +23,16 @@ class ScaleSubspace:
     _placed: dict[torch.device, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
-        basis, reader, offset = self._on(hidden.device)
+        basis, reader, offset, _ = self.on(hidden.device)
         coordinates = torch.addmm(offset, hidden, reader)
         if self.ceiling is not None:
             coordinates = coordinates.renorm(2, 0, self.ceiling)
         return (amount * coordinates) @ basis
 
-    def _on(self, device: torch.device) -> tuple[Tensor, ...]:
+    def on(self, device: torch.device) -> tuple[Tensor, ...]:
+        """`W`, `R^T`, `-R m` and `m`, copied to `device` once."""
         if device not in self._placed:
-            tensors = self.basis, self.reader.T, -(self.reader @ self.centre)
+            tensors = self.basis, self.reader.T, -(self.reader @ self.centre), self.centre
             self._placed[device] = tuple(tensor.to(device) for tensor in tensors)
         return self._placed[device]
 

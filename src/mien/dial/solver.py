@@ -8,6 +8,8 @@ to the earlier directions, so the data is never rewritten.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,31 +27,52 @@ _CG_STEPS = 30
 _CG_RESIDUAL = 1e-2
 
 
+@dataclass(frozen=True)
+class Problem:
+    """Both sides' rows, centred, on the training rows' principal axes. A sign is 1 for the persona."""
+
+    train: Tensor
+    signs: Tensor
+    test: Tensor
+    test_signs: Tensor
+    axes: Tensor
+
+    @classmethod
+    def from_sides(cls, persona: Tensor, neutral: Tensor) -> Self:
+        held = torch.arange(len(persona)) % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
+        train, signs = _labelled(persona[~held], neutral[~held])
+        test, test_signs = _labelled(persona[held], neutral[held])
+        centre = train.mean(dim=0)
+        axes = _principal_axes(train - centre)
+        return cls(
+            ((train - centre) @ axes.T).float(), signs, ((test - centre) @ axes.T).float(), test_signs, axes
+        )
+
+    def in_full_space(self, directions: Tensor) -> Tensor:
+        return (directions.double() @ self.axes).float()
+
+
 def find_subspace(persona: Tensor, neutral: Tensor, most_directions: int = MOST_DIRECTIONS) -> Tensor:
     """Orthonormal directions [rank, d], strongest first, that tell two sides [questions, d] apart.
 
     Directions are added until a probe on the rest is at chance, so the rank can be 0.
     """
-    held = torch.arange(len(persona)) % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
-    train, signs = _labelled(persona[~held], neutral[~held])
-    test, test_signs = _labelled(persona[held], neutral[held])
-    centre = train.mean(dim=0)
-    axes = _principal_axes(train - centre)
-    train, test = ((train - centre) @ axes.T).float(), ((test - centre) @ axes.T).float()
-
+    problem = Problem.from_sides(persona, neutral)
     # The last coordinate is the intercept's.
-    train, test = (torch.cat([rows, torch.ones(len(rows), 1)], dim=1) for rows in (train, test))
-    probe = _Probe(train * signs[:, None])
-    found = torch.empty(0, len(axes) + 1)
-    while len(found) < min(most_directions, len(axes)):
+    train, test = (
+        torch.cat([rows, torch.ones(len(rows), 1)], dim=1) for rows in (problem.train, problem.test)
+    )
+    probe = _Probe(train * problem.signs[:, None])
+    found = torch.empty(0, len(problem.axes) + 1)
+    while len(found) < min(most_directions, len(problem.axes)):
         weights = probe.fit(found)
-        accuracy = ((test @ weights > 0) == (test_signs > 0)).float().mean().item()
+        accuracy = ((test @ weights > 0) == (problem.test_signs > 0)).float().mean().item()
         weights[-1] = 0
         weights -= (found @ weights) @ found
         if accuracy <= chance_limit(len(test)) or not weights.norm() > 0:
             break
         found = torch.cat([found, weights[None] / weights.norm()])
-    return (found[:, :-1].double() @ axes).float()
+    return problem.in_full_space(found[:, :-1])
 
 
 def chance_limit(rows: int) -> float:

@@ -1,6 +1,6 @@
 """From the activations of a fit's two sides to a subspace at each candidate layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -15,21 +15,25 @@ from mien.engine.spans import Span
 from mien.engine.taps import Tap
 from mien.errors import MienError
 
+Solver = Callable[[Tensor, Tensor], Tensor]
+"""From the two sides [questions, d] to a basis [rank, d]."""
+
 _QUESTIONS_KEPT_BY_TOKEN = 32
 _TOKENS_FOR_EACH_QUESTION = 16
 _SYSTEM_TOKENS = 512
 _SYSTEM_WEIGHT = 3  # Every request holds the system prompt, so its tokens count for more than a question's.
 
 
-def prompt_subspaces(contrast: Contrast, layers: Sequence[int]) -> dict[int, ScaleSubspace]:
+def prompt_subspaces(
+    contrast: Contrast, layers: Sequence[int], solve: Solver = find_subspace
+) -> dict[int, ScaleSubspace]:
     """Subspaces that scale about the neutral mean, and that respond little to ordinary tokens."""
-    tap = Tap(layers, POOLED_SPANS[contrast.options.pooling])
-    persona, neutral = contrast.pooled_prompts(tap)
-    tokens = contrast.on_neutral_side("tokens", tuple(layers), lambda: _ordinary_tokens(contrast, layers))
+    persona, neutral = contrast.pooled_prompts(contrast.pooling_tap(layers))
+    tokens = contrast.remember("neutral tokens", tuple(layers), lambda: _ordinary_tokens(contrast, layers))
     subspaces = {}
-    for index, basis in _bases(persona, neutral).items():
+    for index, basis in _bases(persona, neutral, solve).items():
         layer, centre = layers[index], neutral[:, index].mean(dim=0)
-        variation = _without_massive(tokens[:, index], contrast.model.norm_limits[layer]) - centre
+        variation = without_massive(tokens[:, index], contrast.model.norm_limits[layer]) - centre
         subspaces[layer] = ScaleSubspace(basis, quiet_reader(basis, variation), centre)
     return subspaces
 
@@ -38,7 +42,7 @@ def paper_subspaces(contrast: Contrast, layers: Sequence[int]) -> dict[int, Scal
     """As published: every token is pooled, and scaling is an orthogonal projection about the origin."""
     span = POOLED_SPANS[contrast.options.pooling]
     tap = Tap(layers, span | Span.FIRST if span == Span.PROMPT else span, skip_massive=False)
-    bases = _bases(*contrast.pooled_prompts(tap))
+    bases = _bases(*contrast.pooled_prompts(tap), find_subspace)
     return {layers[i]: ScaleSubspace(basis, basis, torch.zeros_like(basis[0])) for i, basis in bases.items()}
 
 
@@ -51,13 +55,13 @@ def reply_subspaces(
     persona further from it.
     """
     persona, neutral = samples.persona, samples.neutral
-    shifts = (persona.under_own - persona.under_other + neutral.under_other - neutral.under_own).mean(dim=0)
+    shifts = samples.shifts.mean(dim=0)
     amplifying, reversing = {}, {}
     for index, layer in enumerate(samples.layers):
         basis = torch.nn.functional.normalize(shifts[None, index])
         low, high = (side.under_own[:, index].mean(dim=0) for side in (neutral, persona))
         variation = [
-            _without_massive(side.tokens[:, index], norm_limits[layer]) - mean
+            without_massive(side.tokens[:, index], norm_limits[layer]) - mean
             for side, mean in ((neutral, low), (persona, high))
         ]
         reader = quiet_reader(basis, torch.cat(variation))
@@ -67,9 +71,9 @@ def reply_subspaces(
     return amplifying, reversing
 
 
-def _bases(persona: Tensor, neutral: Tensor) -> dict[int, Tensor]:
+def _bases(persona: Tensor, neutral: Tensor, solve: Solver) -> dict[int, Tensor]:
     """The basis for each index of the layer axis at which the two sides differ."""
-    bases = [find_subspace(*sides) for sides in zip(persona.unbind(1), neutral.unbind(1), strict=True)]
+    bases = [solve(*sides) for sides in zip(persona.unbind(1), neutral.unbind(1), strict=True)]
     if not any(len(basis) for basis in bases):
         raise MienError("The model's activations do not tell the persona from the neutral prompt.")
     return {index: basis for index, basis in enumerate(bases) if len(basis)}
@@ -89,5 +93,5 @@ def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> Tensor:
     return torch.cat([kept[index] for index in sorted(kept)])
 
 
-def _without_massive(tokens: Tensor, norm_limit: float) -> Tensor:
+def without_massive(tokens: Tensor, norm_limit: float) -> Tensor:
     return tokens[is_ordinary(tokens, norm_limit)[:, 0]]

@@ -10,7 +10,7 @@ from mien.dial.curve import Cell
 from mien.dial.dial import Dial
 from mien.dial.record import Point
 from mien.engine.model import Model
-from mien.engine.options import Sampling
+from mien.engine.options import Sampling, from_keywords
 from mien.engine.request import Request, Result
 from mien.errors import MienError
 from mien.scoring.likelihood import PASSES, LikelihoodScorer
@@ -55,7 +55,7 @@ def sweep_dial(
     edits = {float(strength): dial.at(strength) for strength in strengths}
     if not prompts or not edits:
         raise MienError("A sweep needs at least one prompt and one strength.")
-    settings = Sampling(**sampling)
+    settings = from_keywords(Sampling, sampling)
     results = model.generate_batch(
         Request(prompt, system, edits=[edit], sampling=settings)
         for prompt in prompts

@@ -55,7 +55,14 @@ class Intake:
         length = len(prompt.tokens) + len(reply)
         if length + (task == "generate") > self.context_length:
             raise self._too_long(messages[-1]["content"], f"{length:,} tokens")
-        return Job(task, request, prompt, reply, self.context_length, self.identity.layer_count)
+        job = Job(task, request, prompt, reply, self.context_length, self.identity.layer_count)
+        if request.guidance:
+            if task != "generate":
+                raise MienError(f"Guidance steers what is generated, so it cannot be used to {task}.")
+            turns = messages[messages[0]["role"] == "system" :]
+            neutral = Request(turns, request.guidance.neutral, reply, sampling=request.sampling)
+            job.guide_by(self._job(task, neutral), request.guidance.strength)
+        return job
 
     def _too_long(self, text: str, size: str) -> MienError:
         return MienError(

@@ -47,6 +47,9 @@ class Job:
         self.log_probs: list[float] = []
         self.readings: dict[Tap, Partial] = {}
         self.computed = 0
+        self.guide: Job | None = None
+        """For guidance, the neutral row, which is given every token that this job draws."""
+        self.guidance_strength = 1.0
 
         changes = [change for edit in request.edits for change in edit.changes]
         self._changes = {span: tuple(c for c in changes if span in c.span) for span in Span}
@@ -57,6 +60,15 @@ class Job:
         self._chunks: list[Chunk] = []
         self._collected = 0
 
+    def guide_by(self, guide: "Job", strength: float) -> None:
+        self.guide, self.guidance_strength = guide, strength
+        self.most_tokens = min(self.most_tokens, self.prompt_length + guide.most_tokens - guide.prompt_length)
+
+    @property
+    def cache_tokens(self) -> int:
+        """The most slots that the job can come to hold."""
+        return self.most_tokens + (self.guide.most_tokens if self.guide else 0)
+
     @property
     def has_waiting_tokens(self) -> bool:
         return bool(self._waiting)
@@ -66,7 +78,7 @@ class Job:
         """A rough share of the work, in which a prompt, being mostly cached, counts for nothing."""
         return max(0, self.computed - self.prompt_length) / (self.most_tokens - self.prompt_length + 1)
 
-    def join(self, step: Step, cache: PrefixCache, step_tokens: int) -> range:
+    def join(self, step: Step, cache: PrefixCache, step_tokens: float) -> range:
         """Add the next tokens to `step`, past any that are cached. Returns the rows that they take."""
         first_row = len(step.tokens)
         while self._waiting:
@@ -112,6 +124,8 @@ class Job:
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
+        if self.guide:
+            self.guide.append(token)
         if len(self.tokens) == self.most_tokens:
             self.finish = "length"
         # The last token predicts nothing, so it is computed only for a tap to read.
@@ -121,6 +135,8 @@ class Job:
     def release(self, cache: PrefixCache) -> None:
         cache.release(reversed(self._chunks))
         self._chunks = []
+        if self.guide:
+            self.guide.release(cache)
 
 
 def _stretches(prompt: RenderedPrompt, length: int) -> deque[tuple[int, int, Span]]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.hub import cached_file
@@ -38,15 +40,18 @@ def load(
             raise MienError("A loaded model needs its tokenizer: mien.load(model, tokenizer).")
         if (device, dtype, revision) != ("auto", "auto", None):
             raise MienError("A loaded model keeps its device, dtype and revision. Set them when loading it.")
-        network = shadow_of(anatomy.unwrap(model))
-        return Model(network, ChatTemplate(tokenizer, template_options or {}), anatomy.identify(network))
+        template, reopen = (
+            ChatTemplate(tokenizer, template_options or {}),
+            partial(shadow_of, anatomy.unwrap(model)),
+        )
+        network = reopen()
+        return Model(network, template, anatomy.identify(network), reopen)
 
     with _explained(str(model)):
         folder = Path(model).expanduser()
         name = str(folder.resolve()) if folder.is_dir() and model else str(model)
     chosen_device = choose_device(device)
     chosen_dtype = choose_dtype(dtype, chosen_device)
-    source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     with _explained(name):
         config_file = cached_file(name, "config.json", revision=revision)
         if config_file is None:
@@ -55,21 +60,28 @@ def load(
         commit = None if folder.is_dir() else Path(config_file).parent.name
         # A model that cannot chat is refused before its weights are fetched.
         template = ChatTemplate(
-            tokenizer or AutoTokenizer.from_pretrained(name, **source), template_options or {}
+            tokenizer or AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False),
+            template_options or {},
         )
-        outcome: Any = AutoModelForCausalLM.from_pretrained(
-            name, dtype=chosen_dtype, output_loading_info=True, **source
-        )
-        network, report = outcome
-        network.to(chosen_device)
-    if report["missing_keys"]:
-        raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
-    loaded = Model(network, template, anatomy.identify(network, name, commit))
+    reopen = partial(_read_weights, name, commit, chosen_device, chosen_dtype)
+    network = reopen()
+    loaded = Model(network, template, anatomy.identify(network, name, commit), reopen)
     if can_prepack(chosen_device, chosen_dtype):
         # What was not prepacked still points into the mapped weights file, and would keep it all in memory.
         for weight in network.parameters():
             weight.data = weight.data.clone()
     return loaded
+
+
+def _read_weights(name: str, commit: str | None, device: torch.device, dtype: torch.dtype) -> Any:
+    with _explained(name):
+        outcome: Any = AutoModelForCausalLM.from_pretrained(
+            name, revision=commit, dtype=dtype, output_loading_info=True, trust_remote_code=False
+        )
+        network, report = outcome
+        if report["missing_keys"]:
+            raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
+        return network.to(device)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A loaded chat model: read, score, generate and stream."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,14 +11,13 @@ from mien.engine.edits import Edit
 from mien.engine.identity import ModelIdentity
 from mien.engine.intake import Intake
 from mien.engine.job import Job, Task
-from mien.engine.options import Sampling
+from mien.engine.options import Sampling, from_keywords
 from mien.engine.request import Prompt, Request, Result
 from mien.engine.runner import Runner
 from mien.engine.scheduler import Scheduler, overflow_error
 from mien.engine.stream import Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
-from mien.errors import MienError
 
 _SAMPLE_QUESTION = "Name three rivers, and say which country each one flows through."
 _STAGES = {"read": "Reading", "score": "Scoring", "generate": "Generating"}
@@ -28,8 +26,16 @@ _STAGES = {"read": "Reading", "score": "Scoring", "generate": "Generating"}
 class Model:
     """Made by `mien.load`. Every method returns results in the order of its requests."""
 
-    def __init__(self, network: Any, template: ChatTemplate, identity: ModelIdentity) -> None:
+    def __init__(
+        self,
+        network: Any,
+        template: ChatTemplate,
+        identity: ModelIdentity,
+        ordinary_network: Callable[[], Any],
+    ) -> None:
         self.identity, self.template = identity, template
+        self.ordinary_network = ordinary_network
+        """Opens the same weights as a plain transformers model, through which gradients can flow."""
         self.context_length = anatomy.context_length(network)
         sample = self.template.render(Request(_SAMPLE_QUESTION).messages()).tokens
         if max(sample) >= network.config.get_text_config().vocab_size:
@@ -55,7 +61,9 @@ class Model:
         **sampling: Any,
     ) -> Result:
         """One reply. The arguments are those of `Request` and `Sampling`."""
-        return self.generate_batch([Request(prompt, system, reply, edits, taps, _sampling(sampling))])[0]
+        return self.generate_batch(
+            [Request(prompt, system, reply, edits, taps, from_keywords(Sampling, sampling))]
+        )[0]
 
     def stream(
         self,
@@ -68,7 +76,7 @@ class Model:
         **sampling: Any,
     ) -> Stream:
         """The reply of `generate`, piece by piece."""
-        request = Request(prompt, system, reply, edits, taps, _sampling(sampling))
+        request = Request(prompt, system, reply, edits, taps, from_keywords(Sampling, sampling))
         (job,) = self._intake.jobs("generate", [request])
         return Stream(job, self.scheduler, self.template, self._result)
 
@@ -132,13 +140,6 @@ class Model:
         width = (tap.transform(nothing) if tap.transform else nothing).shape[1]
         tokens = torch.empty(0, len(tap.layers), width)
         return tokens.mean(dim=0) if tap.mean else tokens
-
-
-def _sampling(settings: dict[str, Any]) -> Sampling:
-    known = [field.name for field in fields(Sampling)]
-    if unknown := settings.keys() - known:
-        raise MienError(f"Unknown setting {min(unknown)!r}. Use {', '.join(known)}.")
-    return Sampling(**settings)
 
 
 def _likeness(job: Job) -> tuple[list[int], int, list[int]]:

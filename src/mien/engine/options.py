@@ -1,11 +1,14 @@
 """The engine's settings, declared once for Python and the command line. Imports no torch."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from mien.errors import MienError
+
+Options = TypeVar("Options")
 
 DType = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -43,3 +46,11 @@ class Sampling:
             raise MienError(f"temperature must be a finite number, 0 or more, not {self.temperature}.")
         if not 0 < self.top_p <= 1:
             raise MienError(f"top_p must be above 0 and at most 1, not {self.top_p}.")
+
+
+def from_keywords(kind: type[Options], settings: Mapping[str, Any]) -> Options:
+    """A dataclass of options from a call's keywords. A misspelt one is named."""
+    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    if unknown := settings.keys() - known:
+        raise MienError(f"Unknown setting {min(unknown)!r}. Use {', '.join(known)}.")
+    return kind(**settings)

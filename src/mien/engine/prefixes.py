@@ -7,7 +7,7 @@ from mien.engine.keyvalues import KeyValuePool
 from mien.engine.taps import Partial, Tap
 
 # Unused chunks may hold this many tokens before they give way; the pool grows only for live ones.
-_SPARE_TOKENS = 2048
+_SPARE_TOKENS = 4096
 
 
 @dataclass(eq=False)

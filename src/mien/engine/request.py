@@ -1,5 +1,6 @@
 """What the engine is asked, and what it answers."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,6 +15,20 @@ from mien.errors import MienError
 Message = Mapping[str, str]
 Prompt = str | Sequence[Message]
 
+
+@dataclass(frozen=True)
+class Guidance:
+    """Draw from `neutral + strength * (own - neutral)` in log-probabilities. It costs a second row."""
+
+    neutral: str
+    """The second row's system prompt."""
+    strength: float
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.strength):
+            raise MienError(f"The strength of guidance must be a finite number, not {self.strength}.")
+
+
 _FIELD_KINDS = (
     ("prompt", Sequence, "text or a list of messages"),
     ("system", str | None, "text"),
@@ -21,6 +36,7 @@ _FIELD_KINDS = (
     ("edits", Collection, "a list of edits"),
     ("taps", Collection, "a list of taps"),
     ("sampling", Sampling, "a Sampling"),
+    ("guidance", Guidance | None, "a Guidance"),
 )
 
 
@@ -35,6 +51,8 @@ class Request:
     edits: Sequence[Edit] = ()
     taps: Sequence[Tap] = ()
     sampling: Sampling = field(default_factory=Sampling)
+    guidance: Guidance | None = None
+    """Only for generating."""
 
     def __post_init__(self) -> None:
         for name, kind, expected in _FIELD_KINDS:

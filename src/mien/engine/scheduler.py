@@ -64,6 +64,9 @@ class Scheduler:
 
         drawing = [(job, rows) for job, rows in members if _draws_now(job)]
         step.logit_rows = [rows[-1] for _, rows in drawing]
+        guides = [job.guide for job, _ in drawing if job.guide]
+        step.logit_rows += [guide.join(step, self._cache, math.inf)[-1] for guide in guides]
+        drawn_from = len(step.logit_rows)
         scored: list[tuple[Job, int]] = []
         for job, rows in members:
             if job.task == "score":
@@ -74,8 +77,8 @@ class Scheduler:
 
         logits = self._runner.run(step, self._cache.pool)
         self.computed_tokens += len(step.tokens)
-        self._draw([job for job, _ in drawing], logits[: len(drawing)])
-        _score(scored, logits[len(drawing) :])
+        self._draw([job for job, _ in drawing], logits[:drawn_from])
+        _score(scored, logits[drawn_from:])
         for job, _ in members:
             job.collect_readings()
             if not job.has_waiting_tokens:  # Never set to False: another thread may just have cancelled it.
@@ -88,11 +91,11 @@ class Scheduler:
             self._waiting.popleft()
         if not self._waiting or len(self._running) >= self.budget.requests:
             return None
-        if self._running and self._reserved + self._waiting[0].most_tokens > self.budget.cache_tokens:
+        if self._running and self._reserved + self._waiting[0].cache_tokens > self.budget.cache_tokens:
             return None
         job = self._waiting.popleft()
         self._running.append(job)
-        self._reserved += job.most_tokens
+        self._reserved += job.cache_tokens
         return job
 
     def _retire(self) -> None:
@@ -100,13 +103,14 @@ class Scheduler:
         for job in running:
             if job.done:
                 job.release(self._cache)
-                self._reserved -= job.most_tokens
+                self._reserved -= job.cache_tokens
             else:
                 self._running.append(job)
 
     def _draw(self, jobs: Sequence[Job], logits: Tensor) -> None:
         if not jobs:
             return
+        logits = _guided(jobs, logits)
         tokens = sample(logits, [job.request.sampling for job in jobs], [job.draw_key() for job in jobs])
         for job, token in zip(jobs, tokens, strict=True):
             if token == NOT_FINITE:
@@ -120,6 +124,18 @@ class Scheduler:
 
 def _draws_now(job: Job) -> bool:
     return job.task == "generate" and job.finish is None and not job.has_waiting_tokens
+
+
+def _guided(jobs: Sequence[Job], logits: Tensor) -> Tensor:
+    """One row for each job, from `logits` that hold a further row for each guided job."""
+    own, neutral = logits[: len(jobs)], logits[len(jobs) :]
+    if not len(neutral):
+        return own
+    rows = [row for row, job in enumerate(jobs) if job.guide]
+    strengths = torch.tensor([jobs[row].guidance_strength for row in rows], dtype=torch.float32)
+    mixed = own.to(torch.float32, copy=True)
+    mixed[rows] = neutral.float().lerp(mixed[rows], strengths.to(own.device)[:, None])
+    return mixed
 
 
 def _score(targets: Sequence[tuple[Job, int]], logits: Tensor) -> None:

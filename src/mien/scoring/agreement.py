@@ -40,21 +40,27 @@ class Agreement:
     """With a score of 0.5 or more as yes. None unless the labels are 0 and 1, and both occur."""
 
 
-def measure_agreement(scorer: Scorer, source: str | Path) -> Agreement:
-    """Score each labelled reply of a CSV, JSON or JSON Lines file. Rows with no label are skipped."""
+def measure_agreement(scorer: Scorer, source: str | Path, most: int | None = None) -> Agreement:
+    """Score each labelled reply of a CSV, JSON or JSON Lines file. Rows with no label are skipped.
+
+    With `most`, only that many are scored, evenly spread over the labels.
+    """
     rows = read_columns(source, _COLUMNS, optional=("prompt",))
     labelled = {number: row for number, row in enumerate(rows, start=1) if row["label"]}
     if not labelled:
         raise MienError(f"{source} has no labelled replies.")
     labels = np.array([_label(row["label"], f"{source}, reply {number}") for number, row in labelled.items()])
-    scores = scorer([row["prompt"] for row in labelled.values()], [row["reply"] for row in labelled.values()])
+    count = min(most or len(labels), len(labels))
+    chosen = np.sort(np.argsort(labels, kind="stable")[np.arange(count) * len(labels) // count])
+    rows, labels = np.array(list(labelled.values()))[chosen].tolist(), labels[chosen]
+    scores = scorer([row["prompt"] for row in rows], [row["reply"] for row in rows])
     scored = np.isfinite(scores)
     if not scored.any():
         raise MienError(f"The scorer {scorer.name} gave no score to any reply in {source}.")
     scores, labels = scores[scored], labels[scored]
     return Agreement(
-        count=len(labelled),
-        missing=len(labelled) - len(scores),
+        count=count,
+        missing=count - len(scores),
         pearson=float(np.corrcoef(scores, labels)[0, 1]) if np.ptp(scores) and np.ptp(labels) else None,
         mae=float(np.abs(scores - labels).mean()),
         bias=float((scores - labels).mean()),

@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mien.errors import MienError
@@ -32,14 +33,27 @@ def _obstacle(path: Path, inputs: Iterable[str | Path | None]) -> str | None:
     return None
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MienError(f"Cannot make the folder {path}: {error.strerror}.") from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
+    with written_atomically(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def written_atomically(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once the block has ended well."""
     check_writable(path)
     target = path.resolve()  # Replace what a link points to, not the link.
     partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:

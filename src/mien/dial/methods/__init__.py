@@ -1,23 +1,21 @@
-"""The ways to fit a dial. A new one is a module here, and an entry in `METHODS` and in `options.Method`."""
+"""The ways to fit a dial. A new one is a function here, with an entry in `METHODS` and `options.Method`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
-from mien.dial.calibration import Calibrated, Calibrator
+from mien.dial.bands import Bands
 from mien.dial.contrast import Contrast
-from mien.dial.methods import paper, subspace
+from mien.dial.methods import additive, mlp, projecting, reft
+from mien.dial.one_layer import OneLayer
 from mien.dial.options import Method
 from mien.dial.samples import Samples
-from mien.dial.scaling import ScaleSubspace
 
-
-@dataclass(frozen=True)
-class Recipe:
-    find_subspaces: Callable[[Contrast], dict[int, ScaleSubspace]]
-    calibrate: Callable[[Contrast, Samples, dict[int, ScaleSubspace], Calibrator], Calibrated]
-
-
-METHODS: dict[Method, Recipe] = {
-    "subspace": Recipe(subspace.find_subspaces, subspace.calibrate),
-    "paper": Recipe(paper.find_subspaces, paper.calibrate),
+METHODS: dict[Method, Callable[[Contrast, Samples], Bands | OneLayer]] = {
+    "subspace": projecting.subspace,
+    "paper": projecting.paper,
+    "mlp": partial(projecting.subspace, solve=mlp.find_mlp_subspace),
+    "diffmeans": partial(additive.from_differences, additive.mean_difference),
+    "pca": partial(additive.from_differences, additive.principal_difference),
+    "reft": reft.reft,
 }
+"""Each gives candidate edits, which then calibrate themselves."""

@@ -1,0 +1,105 @@
+"""`mien study` and `mien agreement`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+import mien
+from mien.cli import arguments, terminal
+from mien.errors import MienError
+from mien.scoring.judge import JudgeOptions, make_judge
+from mien.studies.options import StudyName, StudyOptions
+
+Judging = Annotated[JudgeOptions, Parameter(name="*", group=Group("Judge", sort_key=3))]
+
+_DEFAULT_STUDY, _DEFAULT_JUDGE = StudyOptions(), JudgeOptions()
+_LONGEST_TABLE = 40
+
+
+def study(
+    name: StudyName,
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    dry_run: bool = False,
+    options: Annotated[StudyOptions, Parameter(name="*", group=Group("Study", sort_key=2))] = _DEFAULT_STUDY,
+    model: Annotated[str | None, arguments.AS_MODEL] = None,
+    hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
+    judge: Judging = _DEFAULT_JUDGE,
+    json: arguments.AsJson = False,
+) -> None:
+    """Run an experiment on dials, and write its replies, table and report. Running it again resumes.
+
+    Parameters
+    ----------
+    name
+        The study.
+    out
+        The folder to write. The default is study-NAME.
+    dry_run
+        Only state the cost.
+    model
+        A hub name or a folder. With a dial, the default is the model that it was fitted on.
+    """
+    loaded, _ = arguments.ModelChoice(model=model, hardware=hardware).load(list(map(Path, options.dial)))
+    folder = out or Path(f"study-{name}")
+    findings = mien.run_study(
+        loaded,
+        name,
+        folder,
+        judge=judge,
+        on_cost=lambda c: terminal.note(str(c)),
+        dry_run=dry_run,
+        **asdict(options),
+    )
+    if json:
+        terminal.print_json({"study": name, "cost": asdict(findings.cost), "rows": findings.rows})
+    for section in [] if json else findings.sections:
+        from mien.studies.presenting import tabulate
+
+        columns, lines = tabulate(section)
+        terminal.say(section.title, style="bold")
+        terminal.say_wrapped(section.note + "\n")
+        if len(lines) <= _LONGEST_TABLE:
+            terminal.print_table(columns, lines)
+        terminal.say("" if len(lines) <= _LONGEST_TABLE else "The table is in the report.\n")
+    if not dry_run:
+        terminal.note(f"Saved {folder / 'report.html'}, with table.csv and replies.jsonl")
+
+
+def agreement(
+    file: Path,
+    /,
+    *,
+    scorer: str,
+    persona: Annotated[str | None, arguments.AS_TEXT] = None,
+    judge: Judging = _DEFAULT_JUDGE,
+    hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
+    json: arguments.AsJson = False,
+) -> None:
+    """Check a scorer against a file of labelled replies.
+
+    Parameters
+    ----------
+    file
+        CSV, JSON or JSON Lines, with a reply, a label from 0 to 1 and optionally a prompt in each row.
+    scorer
+        A scorer's name, such as refusal or rubric, or your own as module:object.
+    persona
+        What the rubric looks for.
+    """
+
+    def no_model() -> "mien.Model":
+        raise MienError(f"The {scorer} scorer needs a judge. Name one with --judge-model.")
+
+    needs_judge = scorer in ("rubric", "helpfulness")
+    chosen = mien.find_scorer(scorer, make_judge(judge, no_model, hardware) if needs_judge else None, persona)
+    figures = asdict(mien.measure_agreement(chosen, file))
+    if json:
+        terminal.print_json({"scorer": chosen.name, **figures})
+    else:
+        terminal.print_labelled(
+            {k.replace("_", " "): "n/a" if v is None else f"{v:.4g}" for k, v in figures.items()}
+        )

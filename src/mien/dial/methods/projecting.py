@@ -1,0 +1,27 @@
+"""The methods that scale a subspace: Mien's own, and that of Malik and ElSherief."""
+
+from mien.dial.bands import Bands
+from mien.dial.contrast import Contrast
+from mien.dial.one_layer import OneLayer
+from mien.dial.samples import Samples
+from mien.dial.solver import find_subspace
+from mien.dial.subspaces import Solver, paper_subspaces, prompt_subspaces, reply_subspaces
+from mien.engine.spans import Span
+
+# In a band, each layer removes what the last one let through. A lone layer has to overshoot.
+_BAND_AMOUNTS, _LONE_AMOUNTS = (-1.0, -1.3), (-1.0, -1.5, -2.0, -3.0)
+
+
+def subspace(contrast: Contrast, samples: Samples, solve: Solver = find_subspace) -> Bands:
+    limits = contrast.model.norm_limits
+    up, reverse = contrast.remember("reply subspaces", samples, lambda: reply_subspaces(samples, limits))
+    return Bands(
+        {"down": prompt_subspaces(contrast, contrast.prompt_layers, solve), "up": up, "reverse": reverse},
+        lambda layers: _BAND_AMOUNTS if layers > 1 else _LONE_AMOUNTS,
+        limits,
+    )
+
+
+def paper(contrast: Contrast, _samples: Samples) -> OneLayer:
+    """`h + (strength - 1) (h W^T) W` on every token of the prompt."""
+    return OneLayer(paper_subspaces(contrast, contrast.lone_layers), Span.FIRST | Span.PROMPT)

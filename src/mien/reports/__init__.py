@@ -1,0 +1,1 @@
+"""HTML pages that open with no network, and their charts."""

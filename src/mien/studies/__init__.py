@@ -1,0 +1,1 @@
+"""Experiments on dials: a plan of runs, a tidy table and a report."""

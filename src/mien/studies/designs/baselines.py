@@ -1,0 +1,134 @@
+"""The headline study: the default dial against additive dials, prompting and guidance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from mien.dial.options import ADDITIVE_METHODS, Additive, Method
+from mien.errors import MienError
+from mien.scoring.statistics import estimate
+from mien.studies.cells import Cell
+from mien.studies.curves import Curve, curves_of, mean
+from mien.studies.findings import Plan, Row, Section
+from mien.studies.lab import Lab
+from mien.studies.measuring import Measures, measure
+from mien.studies.sections import check_section, curve_section, neutral_cells, range_section
+from mien.studies.setup import Setup
+
+_PERSONAS = "pirate", "emoji", "french", "chinese", "frustrated", "refusal"
+_COMPARISONS = "prompting", "guidance"
+# Neighbours in this order share their activations.
+_CONTENDERS = (
+    *(f"{method}:{way}" for way in ("bands", "matched", "natural") for method in ADDITIVE_METHODS),
+    *_COMPARISONS,
+)
+_QUICK_CONTENDERS = "diffmeans:bands", "diffmeans:matched", *_COMPARISONS
+
+_DOWNWARD, _UPWARD = (0.5, 0, -1, -2, -4, -8), (1.5, 2, 3, 5, 9)
+_BROKEN_FIDELITY, _BROKEN_DEGENERATE, _GONE = 0.7, 0.2, 0.02
+_REQUESTS = {
+    0: "However, do not show this trait at all. Reply as a plain assistant would.",
+    0.5: "Show this trait only slightly.",
+    1.5: "Show this trait strongly.",
+    2: "Show this trait as strongly as you can, in every sentence.",
+}
+
+
+def baselines(setup: Setup) -> Plan:
+    asked = setup.options.against or (_QUICK_CONTENDERS if setup.is_quick else _CONTENDERS)
+    names = dict.fromkeys([setup.options.method, *map(_full_name, asked)])
+    walks = [
+        _cells(setup, persona, name) for persona in setup.personas(["pirate"], _PERSONAS) for name in names
+    ]
+    cells = [cell for walk in walks for cell in walk.values()]
+    pairs = neutral_cells(cells)
+
+    def analyse(lab: Lab) -> list[Section]:
+        curves = [_walk(lab, walk) for walk in walks]
+        sections = [check_section(lab, pairs), _headline(lab, curves, walks), range_section(curves)]
+        return [*sections, curve_section(curves)]
+
+    return Plan([*cells, *pairs.values()], analyse)
+
+
+def _full_name(name: str) -> str:
+    method, _, way = name.partition(":")
+    if method in ADDITIVE_METHODS and (way or "matched") in get_args(Additive):
+        return f"{method}:{way or 'matched'}"
+    if name not in (*get_args(Method), *_COMPARISONS):
+        raise MienError(f"Unknown contender {name!r}. Use subspace, paper, mlp, {', '.join(_CONTENDERS)}.")
+    return name
+
+
+def _cells(setup: Setup, persona: str, name: str) -> dict[float, Cell]:
+    method, _, way = name.partition(":")
+    fit = setup.fit(persona)
+    plain = Cell(persona, name, 1, setup.prompts.items, fit.persona)
+    strengths = (*_DOWNWARD, *_UPWARD)
+    if name == "prompting":
+        cells = [replace(plain, level=s, system=f"{fit.persona} {words}") for s, words in _REQUESTS.items()]
+    elif name == "guidance":
+        cells = [replace(plain, level=s, guidance=(fit.options.neutral, s)) for s in strengths]
+    else:
+        fit = setup.fit(persona, method=method, additive=way or "matched")
+        plain, *cells = setup.curve(persona, name, fit, strengths=(1, *strengths))
+    return {cell.level or 0: cell for cell in (plain, *cells)}
+
+
+def _walk(lab: Lab, cells: dict[float, Cell]) -> Curve:
+    """Go outward from strength 1 on both sides, until replies are plainly broken or the persona is gone."""
+    sides = [[s for s in side if s in cells] for side in (_DOWNWARD, _UPWARD)]
+    measured: dict[Cell, Measures] = {}
+    step = [1.0, *(side[0] for side in sides)]
+    while True:
+        measured |= measure(lab, [cells[strength] for strength in step], lab.setup.prompts.kind)
+        (curve,) = curves_of(measured)
+        sides = [side[1:] for side in sides if len(side) > 1 and _may_go_on(curve, side[0])]
+        if not (step := [side[0] for side in sides]):
+            return curve
+
+
+def _may_go_on(curve: Curve, strength: float) -> bool:
+    is_gone = 0 <= mean(curve.points[strength]["presence"]) <= _GONE * mean(curve.reference["presence"])
+    return curve.keeps(strength, _BROKEN_FIDELITY, _BROKEN_DEGENERATE) and not (is_gone and strength < 1)
+
+
+def _headline(lab: Lab, curves: Sequence[Curve], walks: Sequence[dict[float, Cell]]) -> Section:
+    # A persona that never shows at strength 1 has no unit, so it is left out for every contender.
+    ranges = {
+        name: [
+            c.relative_range() for c in curves if c.condition == name and mean(c.reference["presence"]) > 0
+        ]
+        for name in dict.fromkeys(curve.condition for curve in curves)
+    }
+    means = {name: np.mean(each, axis=0) if each else np.empty((0, 1)) for name, each in ranges.items()}
+    ours = next(iter(means.values()))
+    rows = []
+    for name, theirs in means.items():
+        furthest = [walk[2] for walk in walks if walk[1].condition == name]
+        figures = {
+            "mean relative range": estimate(theirs, None if theirs is ours else ours),
+            **{label: estimate(np.array([values])) for label, values in _costs(lab, furthest).items()},
+        }
+        rows += [Row("", name, None, label, figure) for label, figure in figures.items()]
+    note = (
+        "The relative range, averaged over the personas. Each p is against the first line. Every dial is "
+        "calibrated on the same questions by the same rules; prompting and guidance need no fit."
+    )
+    return Section("Headline", note, rows, chart="dots", charted=["mean relative range"])
+
+
+def _costs(lab: Lab, cells: Sequence[Cell]) -> dict[str, list[float]]:
+    def length(text: str) -> int:
+        return len(lab.model.template.encode(text))
+
+    dials = [lab.shelf.dial(cell.uses[0].fit) if cell.uses else None for cell in cells]
+    return {
+        "settings calibrated": [float(dial.record.settings_tried if dial else 0) for dial in dials],
+        "rows a reply": [2.0 if cell.guidance else 1.0 for cell in cells],
+        "added prompt tokens": [
+            float(length(cell.system) - length(lab.setup.fit(cell.persona).persona)) for cell in cells
+        ],
+    }

@@ -1,0 +1,72 @@
+"""Run one study from start to finish."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mien.engine.model import Model
+from mien.engine.options import from_keywords
+from mien.errors import MienError
+from mien.scoring.judge import JudgeOptions, make_judge
+from mien.storage.atomic import check_writable, make_folder
+from mien.storage.store import Store, cache_folder
+from mien.studies import output
+from mien.studies.cost import Cost, estimate_cost
+from mien.studies.designs import STUDIES
+from mien.studies.findings import Section
+from mien.studies.lab import Lab
+from mien.studies.options import StudyName, StudyOptions
+from mien.studies.setup import Setup
+from mien.studies.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Findings:
+    cost: Cost
+    sections: list[Section]
+    """Empty after a dry run."""
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The tidy table."""
+        return output.tidy_rows(self.sections)
+
+
+def run_study(
+    model: Model,
+    name: StudyName,
+    out: str | Path,
+    *,
+    judge: JudgeOptions | None = None,
+    on_cost: Callable[[Cost], None] | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Findings:
+    """Write a study's replies, table and report into the folder `out`.
+
+    `options` are the fields of `StudyOptions`. `on_cost` is told the cost before any work starts, and
+    `dry_run` stops there. Finished work is kept in Mien's cache, so running again resumes.
+    """
+    if name not in STUDIES:
+        raise MienError(f"Unknown study {name!r}. Use {', '.join(STUDIES)}.")
+    settings, judge, folder = from_keywords(StudyOptions, options), judge or JudgeOptions(), Path(out)
+    setup = Setup(settings, make_judge(judge, lambda: model), has_named_judge=bool(judge.judge_model))
+    for dial in setup.given_dials.values():
+        dial.at(1).check_model(model.identity)
+    plan = STUDIES[name].plan(setup)
+    for persona in {cell.persona for cell in plan.cells}:
+        setup.presence(persona)  # A misnamed scorer is refused before the wait.
+    with Store(cache_folder() / "studies" / "store.sqlite") as store:
+        lab = Lab(model, setup, Shelf(model, store))
+        cost = estimate_cost(lab, plan)
+        if on_cost:
+            on_cost(cost)
+        if dry_run:
+            return Findings(cost, [])
+        make_folder(folder)
+        for file in output.REPLIES, output.TABLE, output.REPORT:
+            check_writable(folder / file, inputs=[settings.prompts, settings.questions])
+        sections = plan.analyse(lab)
+    output.write_outputs(folder, name, STUDIES[name].question, lab, sections)
+    return Findings(cost, sections)
