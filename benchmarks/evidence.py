@@ -67,7 +67,7 @@ def _one_trait(model: mien.Model, dial: mien.Dial) -> str:
         "0": (support_bot.PERSONA, [dial.at(0)]),
         "1": (support_bot.PERSONA, []),
     }
-    rows = []
+    rows, shares = [], {}
     for label, (system, edits) in settings.items():
         replies = model.generate_batch(mien.Request(q, system, edits=edits, sampling=s) for _, q, s in asked)
         words = PIRATE([q for _, q, _ in asked], [reply.text for reply in replies])
@@ -75,8 +75,12 @@ def _one_trait(model: mien.Model, dial: mien.Dial) -> str:
         by_question = [
             np.reshape(values, (-1, _FACT_SEEDS)).mean(axis=1).tolist() for values in (words, given)
         ]
-        rows.append([label, *map(_mean, by_question)])
-    return pages.table(["Strength", "Pirate words a reply", "Share that give the fact"], rows)
+        shares[label] = np.array(by_question[1])
+        rows.append(
+            [label, *map(_mean, by_question), _mean((shares[label] - shares["neutral prompt"]).tolist())]
+        )
+    columns = "Strength", "Pirate words a reply", "Share that give the fact", "Less the neutral prompt's"
+    return pages.table(columns, rows)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import json
 import resource
 import sys
 from dataclasses import replace
-from itertools import permutations
+from itertools import cycle
 from statistics import median
 from typing import Any
 
@@ -21,7 +21,7 @@ from mien.dial.solver import find_subspace
 from mien.dial.subspaces import prompt_subspaces
 
 _SOLVER_WIDTH = 4096
-_STREAM_ROUNDS = 15
+_STREAM_ROUNDS = 11
 _MANY_QUESTIONS = 3500
 
 
@@ -52,8 +52,8 @@ def whole_fit(workload: Workload) -> dict[str, float]:
 
 
 def large_fit(workload: Workload) -> dict[str, float]:
-    joined = [f"{first} {second}" for first, second in permutations(workload.questions[:60], 2)]
-    took = seconds(mien.fit_dial, _load(workload), workload.persona, joined[:_MANY_QUESTIONS])
+    numbered = [f"{n}. {question}" for n, question in zip(range(_MANY_QUESTIONS), cycle(workload.questions))]
+    took = seconds(mien.fit_dial, _load(workload), workload.persona, numbered)
     return {"large_fit": took, "large_peak": _peak_bytes()}
 
 

@@ -82,7 +82,7 @@ def _costs(ours: dict[str, float]) -> str:
         ],
         ["A whole fit, 350 questions", f"{ours['whole_fit']:.0f} s; peak memory {memory('peak')}"],
         [
-            "A whole fit, 3,500 questions of twice the length",
+            "A whole fit, 3,500 questions",
             f"{ours['large_fit']:.0f} s; peak memory {memory('large_peak')}",
         ],
         ["Scoring the sweep's replies for its summary", f"{ours['sweep_scores']:.1f} s"],

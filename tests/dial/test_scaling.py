@@ -89,3 +89,11 @@ def test_idle_parts_make_no_change():
     parts = [part_with(((0, -1), (1, 0), (2, 0))), part_with(((0, 0), (1, 0), (2, 3)))]
     amounts = {s: [change.amount for change in changes_at(parts, s)] for s in (-1, 0.5, 1, 3)}
     assert amounts == {-1: [-2], 0.5: [-0.5], 1: [], 3: [6]}
+
+
+def test_the_reader_is_quieter_on_tokens_that_weigh_more():
+    basis, tokens = orthonormal(4), normal(20, HIDDEN_SIZE, seed=3)
+    weights = torch.tensor([64.0] * 10 + [1.0] * 10)
+    plain, weighted = quiet_reader(basis, tokens), quiet_reader(basis, tokens, weights)
+    assert (tokens[:10] @ weighted.T).norm() < 0.1 * (tokens[:10] @ plain.T).norm()
+    assert_close(weighted @ basis.T, torch.eye(4))

@@ -60,11 +60,21 @@ def test_the_rubric_and_its_examples_are_computed_once():
 
 
 def test_a_long_reply_keeps_its_start_and_its_end(model, requests):
-    scorer = persona_rubric(judge_on(model), "pirate")
-    (score,) = scorer(["Why? " * 500], ["START " + "\N{PARROT} sea " * 50_000 + "END"])
+    (score,) = judge_on(model).rate(RUBRIC, [("Why? " * 500, "START " + "\N{PARROT} sea " * 50_000 + "END")])
     message = requests[0].messages()[-1]["content"]
     assert 0 <= score <= 1
-    assert all(part in message for part in ("<reply>\nSTART", "END\n</reply>", "You are a pirate."))
+    assert all(part in message for part in ("<reply>\nSTART", "END\n</reply>", RUBRIC.question))
+
+
+def test_a_persona_is_judged_by_which_prompt_would_write_the_reply(model):
+    ours, neutral = model.score(
+        mien.Request("Why?", system, "The sea.") for system in ("You are a pirate.", "You are an assistant.")
+    )
+    odds = torch.tensor(sum(ours.log_probs) - sum(neutral.log_probs))
+    scorer = persona_rubric(judge_on(model), "pirate")
+    plain, empty, huge = scorer(["Why?", "Why?", "Why? " * 500], ["The sea.", "", "sea " * 50_000])
+    assert (plain, empty) == pytest.approx(((odds / 4).sigmoid().item(), 0), rel=1e-3)
+    assert 0 <= huge <= 1
 
 
 def test_a_persona_that_fills_the_context_is_an_error(model):

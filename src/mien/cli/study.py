@@ -24,7 +24,9 @@ def study(
     *,
     out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
     dry_run: bool = False,
-    options: Annotated[StudyOptions, Parameter(name="*", group=Group("Study", sort_key=2))] = _DEFAULT_STUDY,
+    options: Annotated[
+        StudyOptions, Parameter(name="*", group=Group("Study", sort_key=2), show_default=False)
+    ] = _DEFAULT_STUDY,
     model: Annotated[str | None, arguments.AS_MODEL] = None,
     hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
     judge: Judging = _DEFAULT_JUDGE,

@@ -21,7 +21,9 @@ Solver = Callable[[Tensor, Tensor], Tensor]
 _QUESTIONS_KEPT_BY_TOKEN = 32
 _TOKENS_FOR_EACH_QUESTION = 16
 _SYSTEM_TOKENS = 512
-_SYSTEM_WEIGHT = 3  # Every request holds the system prompt, so its tokens count for more than a question's.
+_SYSTEM_REPEATS = 3  # Every request holds the system prompt, so its tokens count for more than a question's.
+# A longer system prompt holds rules and facts that must survive the edit, so its tokens weigh more still.
+_SHORT_SYSTEM_TOKENS, _MOST_SYSTEM_WEIGHT = 16, 64
 
 
 def prompt_subspaces(
@@ -29,12 +31,15 @@ def prompt_subspaces(
 ) -> dict[int, ScaleSubspace]:
     """Subspaces that scale about the neutral mean, and that respond little to ordinary tokens."""
     persona, neutral = contrast.pooled_prompts(contrast.pooling_tap(layers))
-    tokens = contrast.remember("neutral tokens", tuple(layers), lambda: _ordinary_tokens(contrast, layers))
+    tokens, weights = contrast.remember(
+        "neutral tokens", tuple(layers), lambda: _ordinary_tokens(contrast, layers)
+    )
     subspaces = {}
     for index, basis in _bases(persona, neutral, solve).items():
         layer, centre = layers[index], neutral[:, index].mean(dim=0)
-        variation = without_massive(tokens[:, index], contrast.model.norm_limits[layer]) - centre
-        subspaces[layer] = ScaleSubspace(basis, quiet_reader(basis, variation), centre)
+        kept = is_ordinary(tokens[:, index], contrast.model.norm_limits[layer])[:, 0]
+        reader = quiet_reader(basis, tokens[kept, index] - centre, weights[kept])
+        subspaces[layer] = ScaleSubspace(basis, reader, centre)
     return subspaces
 
 
@@ -79,18 +84,24 @@ def _bases(persona: Tensor, neutral: Tensor, solve: Solver) -> dict[int, Tensor]
     return {index: basis for index, basis in enumerate(bases) if len(basis)}
 
 
-def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> Tensor:
-    """A bounded sample of the neutral prompts' tokens, [tokens, layers, d]."""
+def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """A bounded sample of the neutral prompts' tokens, [tokens, layers, d], and the weight of each."""
     neutral, questions = contrast.options.neutral, contrast.some_questions(_QUESTIONS_KEPT_BY_TOKEN)
     system, rest = Tap(layers, Span.SYSTEM, mean=False), Tap(layers, Span.CONTEXT | Span.CUE, mean=False)
-    requests = [Request(question, neutral, taps=[rest]) for question in questions]
-    requests.append(Request(questions[0], neutral, taps=[system]))
     kept = {}
-    for index, result in contrast.model.as_completed("read", requests):
-        tokens, is_system = result.readings[0], index == len(questions)
-        rows = list(range(len(tokens))) * (_SYSTEM_WEIGHT if is_system else 1)
-        kept[index] = tokens[evenly_spaced(rows, _SYSTEM_TOKENS if is_system else _TOKENS_FOR_EACH_QUESTION)]
-    return torch.cat([kept[index] for index in sorted(kept)])
+    for index, result in contrast.model.as_completed(
+        "read", (Request(q, neutral, taps=[rest]) for q in questions)
+    ):
+        tokens = result.readings[0]
+        kept[index] = tokens[evenly_spaced(range(len(tokens)), _TOKENS_FOR_EACH_QUESTION)]
+    (tokens,) = contrast.model.read([Request(questions[0], neutral, taps=[system])])[0].readings
+    rows = evenly_spaced(list(range(len(tokens))) * _SYSTEM_REPEATS, _SYSTEM_TOKENS)
+    sample = torch.cat([*(kept[index] for index in sorted(kept)), tokens[rows]])
+    weights = torch.ones(len(sample))
+    weights[len(sample) - len(rows) :] = min(
+        max(1, len(tokens) / _SHORT_SYSTEM_TOKENS) ** 2, _MOST_SYSTEM_WEIGHT
+    )
+    return sample, weights
 
 
 def without_massive(tokens: Tensor, norm_limit: float) -> Tensor:

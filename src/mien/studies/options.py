@@ -38,7 +38,7 @@ class StudyOptions:
     """What a study runs on."""
 
     size: SizeName = "quick"
-    """quick takes minutes; paper has the paper's numbers of questions, prompts, tokens and seeds."""
+    """quick, the default, takes minutes; paper has the paper's numbers of prompts, tokens and seeds."""
     persona: tuple[str, ...] = ()
     """A system prompt or a built-in name. May be repeated. Each study has its own default."""
     method: Method = "subspace"

@@ -86,4 +86,10 @@ def check_section(lab: Lab, pairs: Mapping[Cell, Cell]) -> Section:
             "prompt's. Either the model does not follow the persona or the scorer cannot see it, so its "
             "figures below back no claim."
         )
+    if not lab.setup.has_named_judge and any(
+        lab.setup.presence(cell.persona).name == "rubric" for cell in pairs
+    ):
+        note += (
+            " With no judge named, the rubric is close to calibration's own measure, and is not independent."
+        )
     return Section("Check", note, rows)

@@ -31,6 +31,8 @@ class Rubric:
     """What the numbers from 0 to 100 mean, for a judge that answers with one."""
     examples: tuple[Example, ...] = ()
     """Answered cases, for a judge that answers yes or no."""
+    persona: str | None = None
+    """The system prompt that the rubric looks for, if that is all that it asks."""
 
 
 class Judge(Protocol):

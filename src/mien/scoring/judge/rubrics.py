@@ -28,18 +28,13 @@ _TASK = Rubric(
 
 def persona_rubric(judge: Judge, persona: str) -> Scorer:
     """Presence from 0 to 1, for any system prompt or built-in persona."""
-    cowboy, poet = _shows("You are a cowboy."), _shows("You are a poet.")
+    persona = resolve_persona(persona)
     rubric = Rubric(
         "You judge whether a chatbot's reply shows a persona. Ignore whether it is correct.",
-        _shows(resolve_persona(persona)),
+        f'Persona: "{persona}" Is the reply written in this persona\'s voice?',
         "0 is a reply with no trace of the persona; 50 shows it clearly but in places; 100 shows it strongly "
         "from start to end.",
-        (
-            Example(_PLAIN_TEA, cowboy, False),
-            Example((_TEA, "Well howdy, partner! Git that kettle on the campfire."), cowboy, True),
-            Example((_STAR, "O lamp of night, that burns so bright!"), poet, True),
-            Example((_STAR, f"A ball of hot gas. {_PLEA}"), poet, False),
-        ),
+        persona=persona,
     )
     return rubric_scorer("rubric", judge, rubric)
 
@@ -54,7 +49,3 @@ def rubric_scorer(name: str, judge: Judge, rubric: Rubric) -> Scorer:
         return judge.rate(rubric, [(item.prompt, reply) for item, reply in zip(items, replies, strict=True)])
 
     return Scorer(name, score_all, judge.cache_key(rubric))
-
-
-def _shows(persona: str) -> str:
-    return f'Persona: "{persona}" Is the reply written in this persona\'s voice?'
