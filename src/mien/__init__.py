@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from mien.progress import show_progress as show_progress
     from mien.scoring.agreement import measure_agreement as measure_agreement
     from mien.scoring.catalogue import find_scorer as find_scorer
-    from mien.scoring.judge import JudgeOptions as JudgeOptions
-    from mien.scoring.judge import make_judge as make_judge
+    from mien.scoring.judge.choice import make_judge as make_judge
+    from mien.scoring.judge.options import JudgeOptions as JudgeOptions
     from mien.scoring.scorer import Scorer as Scorer
     from mien.scoring.tasks import task_scorers as task_scorers
     from mien.studies.running import run_study as run_study
@@ -61,7 +61,8 @@ _EXPORTS = {
     "progress": ("show_progress",),
     "scoring.agreement": ("measure_agreement",),
     "scoring.catalogue": ("find_scorer",),
-    "scoring.judge": ("JudgeOptions", "make_judge"),
+    "scoring.judge.choice": ("make_judge",),
+    "scoring.judge.options": ("JudgeOptions",),
     "scoring.scorer": ("Scorer",),
     "scoring.tasks": ("task_scorers",),
     "studies.running": ("run_study",),

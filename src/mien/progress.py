@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SHARE_FOR_ESTIMATE = 0.05  # Before this, the time has gone to prompts, which count for nothing.
 
 Advance = Callable[[float], None]
 
@@ -76,7 +77,7 @@ def _log_lines(console: Console, label: str, total: float) -> Iterator[Advance]:
         nonlocal next_line, done
         done += units
         now = time.monotonic()
-        if now >= next_line and 0 < done < total:
+        if now >= next_line and _SHARE_FOR_ESTIMATE * total < done < total:
             left = timedelta(seconds=round((now - started) * (total - done) / done))
             console.out(f"{label}: {done / total:.0%}, {left} left", highlight=False)
             next_line = now + _SECONDS_BETWEEN_LOG_LINES
