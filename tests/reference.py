@@ -83,7 +83,10 @@ class Reference:
         """The logits, each block's edited output and each token's span."""
         tokens, spans = self.prompt(request)
         tokens, spans = [*tokens, *reply], [*spans, *[Span.REPLY] * len(reply)]
-        changes = [change for edit in request.edits for change in edit.changes]
+        is_first_turn = all(turn["role"] != "assistant" for turn in request.messages())
+        changes = [
+            c for edit in request.edits for c in edit.changes if not (c.after_replies and is_first_turn)
+        ]
         outputs = []
 
         def after_block(layer, _module, _args, output):

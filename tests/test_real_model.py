@@ -23,6 +23,17 @@ def test_a_pirate_dial_removes_and_amplifies(model):
     off, unedited, up = (PIRATE(prompts, replies).mean() for replies in texts)
     assert off < 0.2 * unedited
     assert up > unedited > 0.5
+    turns = [
+        {"role": "user", "content": "Hello!"},
+        {"role": "assistant", "content": "Ahoy, matey! What be ye after?"},
+    ]
+    later = mien.sweep_dial(
+        model, dial, [[*turns, {"role": "user", "content": p}] for p in prompts], [0, 1], max_tokens=24
+    )
+    off, unedited = (
+        PIRATE(prompts, [reply.text for reply in replies]).mean() for replies in later.replies.values()
+    )
+    assert off < 0.4 * unedited
     assert DEGENERATE(prompts, texts[0]).mean() < 0.1
 
 

@@ -34,7 +34,7 @@ def test_the_report_escapes_text_and_stands_alone(run, folder, save_as, reply_wi
     for source in ("persona", "ask", "reply"):
         assert any(text.startswith(source + MARKUP) for text in page.texts)
     assert "strength 3 (outside the safe range)" in page.texts
-    assert ("id", "curve") in page.attributes
+    assert ("class", "plotly-graph-div") in page.attributes
     assert ("id", "smuggled") not in page.attributes
     assert not {name for name, _ in page.attributes} & {"src", "href", "srcset", "data"}
     assert not re.search(r"@import|url\(", html.partition("</style>")[0])

@@ -1,5 +1,7 @@
 """What a fit guarantees, whatever calibration chooses."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from fitting import CAREFUL, PIRATE, QUESTIONS, fit, greedy
@@ -54,12 +56,23 @@ def test_the_record_describes_the_fit(fitted, model):
 
 def test_the_prompt_turns_down_and_the_reply_turns_up(fitted):
     assert fitted.at(1).changes == ()
-    assert {change.span for change in fitted.at(0.5).changes} == {Span.PROMPT}
+    assert {change.span for change in greedy(fitted.at(0.5)).changes()} == {Span.PROMPT}
     assert {change.span for change in fitted.at(1.5).changes} == {Span.WRITING}
     for part in fitted.parts:
         basis, reader = part.operation.basis, part.operation.reader
         assert_close(basis @ basis.T, torch.eye(len(basis)))
         assert_close(reader @ basis.T, torch.eye(len(basis)))
+
+
+def test_after_earlier_replies_the_reply_is_turned_down_too(fitted, model, reference):
+    turns = [{"role": role, "content": "The sea."} for role in ("user", "assistant", "user")]
+    request = replace(greedy(fitted.at(0)), prompt=turns)
+    assert {change.span for change in request.changes()} == {Span.PROMPT, Span.WRITING}
+    assert model.generate_batch([request])[0].tokens == reference.generate(request)
+    unwinding = next(change.operation for change in request.changes() if change.after_replies)
+    beyond, within = (unwinding(unwinding.centre + sign * unwinding.basis, torch.ones(1)) for sign in (1, -1))
+    assert beyond.any()
+    assert not within.any()
 
 
 def test_the_same_seed_gives_the_same_dial(fitted):

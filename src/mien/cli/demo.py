@@ -5,6 +5,7 @@ from typing import Annotated
 
 import mien
 from mien.cli import arguments, terminal
+from mien.dial.explanation import cautions
 
 _QUESTION = "How do I boil an egg?"
 _TOKENS = 40
@@ -31,3 +32,6 @@ def demo(
         for strength, (reply,) in swept.replies.items()
     }
     terminal.print_labelled({"System": dial.persona, "Question": _QUESTION + "\n", **answers})
+    for caution in cautions(dial.record):
+        terminal.note(f"Note: {caution}")
+    terminal.note(f'\nFit your own: mien dial fit "You are ..." --model {model} --out my.dial')

@@ -34,6 +34,7 @@ class Bands:
     removing_amounts: Callable[[int], Sequence[float]]
     """The amounts worth trying at strength 0, given the number of layers."""
     norm_limits: Sequence[float]
+    uncalibrated: Sequence[Part] = ()
 
     def calibrate(self, calibrator: Calibrator) -> Calibrated:
         up, down = self._turn_up(calibrator), self._turn_down(calibrator)
@@ -44,7 +45,9 @@ class Bands:
             *self._parts("reverse", layers, ((-1, _USUAL_TOTAL / len(layers)), (0, 0), (1, 0))),
         ]
         curve = calibrator.trace((strength, changes_at(lower, strength)) for strength in (0.5, 0, -1))
-        return Calibrated([*lower, *up.parts], [*curve, *up.curve], [*down.trials, *up.trials])
+        return Calibrated(
+            [*lower, *up.parts, *self.uncalibrated], [*curve, *up.curve], [*down.trials, *up.trials]
+        )
 
     def _parts(self, role: Role, layers: Sequence[int], knots: Knots) -> list[Part]:
         span, fade = (Span.PROMPT, None) if role == "down" else (Span.WRITING, _FADE)

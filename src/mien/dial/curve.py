@@ -39,7 +39,7 @@ class Cell:
         return Point(
             strength=strength,
             presence=presence.mean(),
-            presence_error=presence.std() / np.sqrt(max(1, len(presence) - 1)),
+            presence_error=presence.std() / np.sqrt(len(presence) - 1) if len(presence) > 1 else None,
             fidelity=self.scores.fidelity.mean() / max(scale.persona_fidelity, _LEAST_SCALE),
             degenerate=self.degenerate(),
             fault=fault,

@@ -119,7 +119,9 @@ def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
             raise DIAL_FORMAT.damaged(Path(path), "its tensors do not match its record")
         *matrices, vector = tensors
         operation = (
-            ScaleSubspace(matrices[0], matrices[1], vector, part.ceiling) if matrices else AddVector(vector)
+            ScaleSubspace(matrices[0], matrices[1], vector, part.ceiling, part.one_sided)
+            if matrices
+            else AddVector(vector)
         )
         span = reduce(or_, (Span[name] for name in part.span), Span(0))
         parts.append(Part(part.role, part.layer, span, operation, part.knots, part.norm_limit, part.fade))
@@ -130,5 +132,10 @@ def describe_part(part: Part) -> PartRecord:
     operation = part.operation
     details = {"kind": "vector", "rank": 1, "ceiling": None}
     if isinstance(operation, ScaleSubspace):
-        details = {"kind": "subspace", "rank": len(operation.basis), "ceiling": operation.ceiling}
+        details = {
+            "kind": "subspace",
+            "rank": len(operation.basis),
+            "ceiling": operation.ceiling,
+            "one_sided": operation.one_sided,
+        }
     return PartRecord.model_validate({**vars(part), **details, "span": [span.name for span in part.span]})

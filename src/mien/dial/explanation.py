@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from mien.dial.record import DialRecord, Point, Role
 
 CURVE_COLUMNS = "strength", "presence", "fidelity", "degenerate"
-TRIAL_COLUMNS = "turns", "layers", "amount", "distance", "presence", "fidelity", "verdict"
+TRIAL_COLUMNS = "part", "layers", "amount", "distance", "presence", "fidelity", "verdict"
 SCALE_NOTE = (
-    "The model scores its own replies. Presence is 0 for the neutral prompt's replies and 1 for the "
-    "persona's; fidelity is a share of that at strength 1."
+    "The model scores its own replies, against those to the calibration questions: there, presence is 0 "
+    "under the neutral prompt, and presence and fidelity are 1 at strength 1. Above 1 this presence "
+    "understates the change. ± is one standard error."
 )
 
 _PARTLY_FOLLOWED = 0.5
@@ -16,12 +17,14 @@ _PURPOSES: dict[Role, str] = {
     "down": "From 1 down to 0 it edits the prompt",
     "up": "Above 1 it edits the reply",
     "reverse": "Below 0 it also edits the reply",
+    "unwind": "Below 1, after earlier replies, it also edits the reply",
     "both": "At every strength it edits {tokens}",
 }
 _REASONS: dict[Role, str] = {
     "down": ", which brought the model nearest to its behaviour under the neutral prompt",
     "up": ", a fixed share of the model's depth, with the amount that calibration found",
     "reverse": "",
+    "unwind": ", so that the model does not copy their voice",
     "both": ", which had the widest safe range of presence among the finalists",
 }
 
@@ -48,13 +51,15 @@ def cautions(record: DialRecord) -> list[str]:
         share = f"{record.followed_share:.0%}"
         notes.append(f"The model follows this persona only partly: {share} of its replies clearly show it.")
     for point in record.curve:
-        if point.strength == 0 and point.presence - 2 * point.presence_error > _PARTLY_FOLLOWED / 2:
+        if point.strength == 0 and point.presence - 2 * (point.presence_error or 0) > _PARTLY_FOLLOWED / 2:
             notes.append(f"Strength 0 does not remove the persona: presence is still {point.presence:.2f}.")
     return notes
 
 
 def curve_row(point: Point) -> tuple[str, ...]:
-    presence = f"{point.presence:.2f} ± {point.presence_error:.2f}"
+    presence = f"{point.presence:.2f}" + (
+        "" if point.presence_error is None else f" ± {point.presence_error:.2f}"
+    )
     return f"{point.strength:g}", presence, f"{point.fidelity:.2f}", f"{point.degenerate:.0%}"
 
 

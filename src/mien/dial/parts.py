@@ -32,7 +32,9 @@ class Part:
 def changes_at(parts: Iterable[Part], strength: float) -> tuple[Change, ...]:
     """Idle parts are left out, so that strength 1 is exactly the unedited model."""
     return tuple(
-        Change(part.layer, part.span, part.operation, amount, part.norm_limit, part.fade)
+        Change(
+            part.layer, part.span, part.operation, amount, part.norm_limit, part.fade, part.role == "unwind"
+        )
         for part in parts
         if (amount := part.amount_at(strength))
     )

@@ -9,7 +9,7 @@ from mien.engine.identity import ModelIdentity
 from mien.errors import MienError
 from mien.storage.archive import Format
 
-Role = Literal["down", "up", "reverse", "both"]
+Role = Literal["down", "up", "reverse", "unwind", "both"]
 Knots = tuple[tuple[float, float], ...]
 
 _LARGEST_STRENGTH = 1e6
@@ -21,7 +21,7 @@ class _Record(BaseModel):
 
 class PartRecord(_Record):
     role: Role
-    """Which strengths it serves: 1 to 0, above 1, below 0, or all of them."""
+    """Which strengths it serves: 1 to 0, above 1, below 0, below 1 after earlier replies, or all of them."""
     kind: Literal["subspace", "vector"]
     """Whether it scales a subspace or adds a vector."""
     layer: int
@@ -30,6 +30,7 @@ class PartRecord(_Record):
     knots: Annotated[Knots, Field(min_length=2)]
     """(strength, amount) pairs. The amount is linear between them, and beyond the outer two."""
     ceiling: float | None
+    one_sided: bool = False
     norm_limit: float | None
     fade: PositiveFloat | None
 
@@ -40,7 +41,8 @@ class Point(_Record):
     strength: float
     presence: float
     """0 is the replies to the neutral prompt, 1 is those to the persona."""
-    presence_error: float
+    presence_error: float | None
+    """The standard error. One reply has none."""
     fidelity: float
     """As a share of the fidelity at strength 1."""
     degenerate: float

@@ -20,11 +20,15 @@ class ScaleSubspace:
     """m: the point that scaling leaves in place, [d]."""
     ceiling: float | None = None
     """Longer coordinates count as this long, so a reply that shows more of a persona is not pushed harder."""
+    one_sided: bool = False
+    """Negative coordinates count as 0, so only what lies on the persona's side of the centre is changed."""
     _placed: dict[torch.device, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
         basis, reader, offset, _ = self.on(hidden.device)
         coordinates = torch.addmm(offset, hidden, reader)
+        if self.one_sided:
+            coordinates = coordinates.relu()
         if self.ceiling is not None:
             coordinates = coordinates.renorm(2, 0, self.ceiling)
         return (amount * coordinates) @ basis

@@ -32,6 +32,8 @@ class Change:
     """Tokens whose activation is longer than this are massive, and are left alone."""
     fade: float | None = None
     """At the reply's token number n, the amount is divided by `1 + n / fade`."""
+    after_replies: bool = False
+    """Act only in a conversation that already holds a reply."""
 
     def amount_at(self, reply_token: int) -> float:
         return self.amount if self.fade is None else self.amount / (1 + reply_token / self.fade)

@@ -25,10 +25,11 @@ def apply_edits(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
 
     A call's whole input is its prompt. Generated tokens are the reply, and so is the input of a plain
     call that continues a cache. The prompt is the caller's own: an edit's persona is not added to it.
+    Token ids do not show earlier turns, so each call counts as the first of its conversation.
     """
     network = anatomy.unwrap(network)
     check_edits(edits, anatomy.identify(network))
-    changes = [change for edit in edits for change in edit.changes]
+    changes = [change for edit in edits for change in edit.changes if not change.after_replies]
     if any(change.span & _INNER and _INNER not in change.span for change in changes):
         raise MienError(
             "This edit treats the system prompt apart from the rest of the prompt, which apply_edits "

@@ -51,7 +51,7 @@ class Job:
         """For guidance, the neutral row, which is given every token that this job draws."""
         self.guidance_strength = 1.0
 
-        changes = [change for edit in request.edits for change in edit.changes]
+        changes = request.changes()
         self._changes = {span: tuple(c for c in changes if span in c.span) for span in Span}
         self._taps = {span: tuple({t: None for t in request.taps if span in t.span}) for span in Span}
         self._last_layer = max(max(t.layers) for t in request.taps) if task == "read" else layer_count - 1

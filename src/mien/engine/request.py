@@ -7,7 +7,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from mien.engine.edits import Edit
+from mien.engine.edits import Change, Edit
 from mien.engine.options import Sampling
 from mien.engine.taps import Tap
 from mien.errors import MienError
@@ -58,6 +58,11 @@ class Request:
         for name, kind, expected in _FIELD_KINDS:
             if not isinstance(value := getattr(self, name), kind):
                 raise MienError(f"`{name}` must be {expected}, not a {type(value).__name__}.")
+
+    def changes(self) -> list[Change]:
+        """Those of the edits' changes that act on this conversation."""
+        has_replies = any(turn["role"] == "assistant" for turn in self.messages())
+        return [c for edit in self.edits for c in edit.changes if has_replies or not c.after_replies]
 
     def messages(self) -> list[Message]:
         turns = [{"role": "user", "content": self.prompt}] if isinstance(self.prompt, str) else self.prompt

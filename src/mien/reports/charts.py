@@ -18,8 +18,10 @@ class Series:
     name: str
     places: Sequence[float] | Sequence[str]
     values: Sequence[float | None]
-    margins: Sequence[float | None] | None = None
-    """How far each error bar reaches to either side."""
+    above: Sequence[float | None] | None = None
+    """How far each error bar reaches up."""
+    below: Sequence[float | None] | None = None
+    """The default is as far."""
 
 
 def line_chart(
@@ -52,7 +54,12 @@ def dot_chart(dots: Sequence[Series], across: str) -> str:
 def _figure(all_series: Sequence[Series], height: int, upright: bool) -> go.Figure:
     figure = go.Figure()
     for series, (colour, dash) in zip(all_series, cycle(_STYLES)):
-        errors = {"array": series.margins, "thickness": 1, "width": 3} if series.margins else None
+        errors = {
+            "array": series.above,
+            "arrayminus": series.below or series.above,
+            "thickness": 1,
+            "width": 3,
+        }
         if upright:
             shape = {"x": series.places, "y": series.values, "error_y": errors, "mode": "lines+markers"}
         else:

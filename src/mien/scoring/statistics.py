@@ -39,7 +39,10 @@ def estimate(scores: Scores, reference: Scores | None = None) -> Estimate:
     mean = float(means.mean())
     margin = float(stats.sem(means) * stats.t.ppf((1 + _CONFIDENCE) / 2, len(means) - 1))
     p = None if reference is None else paired_p(by_prompt(scores) - by_prompt(reference))
-    return Estimate(mean, mean - margin, mean + margin, len(means), missing, p)
+    # The interval of a count or a share stays within what those can be.
+    floor = 0 if means.min() >= 0 else -np.inf
+    ceiling = 1 if means.min() >= 0 and means.max() <= 1 else np.inf
+    return Estimate(mean, max(floor, mean - margin), min(ceiling, mean + margin), len(means), missing, p)
 
 
 def paired_p(differences: NDArray[np.float64]) -> float | None:

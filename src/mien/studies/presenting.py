@@ -51,8 +51,9 @@ def charts(section: Section) -> list[str]:
 def _series(name: str, rows: list[Row], by_condition: bool) -> Series:
     places = [row.condition for row in rows] if by_condition else [row.level or 0 for row in rows]
     found = [row.estimate for row in rows]
-    margins = [None if e.high is None or e.value is None else e.high - e.value for e in found]
-    return Series(name, places, [estimate.value for estimate in found], margins)
+    above = [None if e.high is None or e.value is None else e.high - e.value for e in found]
+    below = [None if e.low is None or e.value is None else e.value - e.low for e in found]
+    return Series(name, places, [estimate.value for estimate in found], above, below)
 
 
 def _shown(estimate: Estimate) -> str:

@@ -13,8 +13,8 @@ from mien.studies.setup import NEUTRAL_CONDITION
 _RANGE_NOTE = (
     "The usable range is the span of mean presence over the strengths that keep "
     f"{LEAST_KEPT_FIDELITY:.0%} of the fidelity at strength 1, and leave at most {MOST_ADDED_DEGENERATE:.0%} "
-    "more replies degenerate. Its interval takes the two ends as given. The relative range is in units of "
-    "the presence at strength 1."
+    "more replies degenerate. Its interval does not allow for the choice of those strengths. The relative "
+    "range is in units of the presence at strength 1. The slope is of presence against strength."
 )
 _SIGNIFICANT = 0.05
 
@@ -43,7 +43,9 @@ def range_section(curves: Sequence[Curve], paired: bool = True) -> Section:
             curve.row("most presence", mean(curve.points[high]["presence"])),
             curve.row("slope", estimate(curve.slope(), first.slope() if tested else None)),
         ]
-    note = _RANGE_NOTE + " Each p is against the persona's first condition." * paired
+    note = _RANGE_NOTE + " Each p is against the persona's first condition." * any(
+        row.estimate.p for row in rows
+    )
     return Section("Usable range", note, rows, chart="dots", charted=["relative range"])
 
 
@@ -74,12 +76,14 @@ def check_section(lab: Lab, pairs: Mapping[Cell, Cell]) -> Section:
         ours, theirs = lab.score([unedited, neutral], scorer)
         found = estimate(ours, theirs)
         rows += [
-            Row(unedited.persona, f"scored by {scorer.name}", None, "neutral prompt", estimate(theirs)),
-            Row(unedited.persona, f"scored by {scorer.name}", None, "persona", found),
+            Row(
+                unedited.persona, f"scorer: {scorer.name}", None, "under the neutral prompt", estimate(theirs)
+            ),
+            Row(unedited.persona, f"scorer: {scorer.name}", None, "under the persona", found),
         ]
         if not (mean(ours) > mean(theirs) and (found.p or 0) < _SIGNIFICANT):
             failed.append(unedited.persona)
-    note = "Presence with no edit. The scorer tells each persona's replies from the neutral prompt's."
+    note = "With no edit, each scorer tells its persona from the neutral prompt. Presence is in its own unit."
     if failed:
         note = (
             f"FAILED for {'; '.join(failed)}: with no edit, presence is not clearly above the neutral "

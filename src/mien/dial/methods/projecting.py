@@ -1,15 +1,21 @@
 """The methods that scale a subspace: Mien's own, and that of Malik and ElSherief."""
 
+from dataclasses import replace
+
 from mien.dial.bands import Bands
 from mien.dial.contrast import Contrast
 from mien.dial.one_layer import OneLayer
+from mien.dial.parts import Part
 from mien.dial.samples import Samples
+from mien.dial.scaling import ScaleSubspace
 from mien.dial.solver import find_subspace
 from mien.dial.subspaces import Solver, paper_subspaces, prompt_subspaces, reply_subspaces
 from mien.engine.spans import Span
 
 # In a band, each layer removes what the last one let through. A lone layer has to overshoot.
 _BAND_AMOUNTS, _LONE_AMOUNTS = (-1.0, -1.3), (-1.0, -1.5, -2.0, -3.0)
+# Both are in units of the distance between the two sides' replies.
+_UNWINDING_TOTAL, _FULL_PUSH_AT = 12.0, 0.25
 
 
 def subspace(contrast: Contrast, samples: Samples, solve: Solver = find_subspace) -> Bands:
@@ -19,7 +25,19 @@ def subspace(contrast: Contrast, samples: Samples, solve: Solver = find_subspace
         {"down": prompt_subspaces(contrast, contrast.prompt_layers, solve), "up": up, "reverse": reverse},
         lambda layers: _BAND_AMOUNTS if layers > 1 else _LONE_AMOUNTS,
         limits,
+        [_unwinding(layer, scaling, limits[layer], len(up)) for layer, scaling in up.items()],
     )
+
+
+def _unwinding(layer: int, amplifying: ScaleSubspace, norm_limit: float, layers: int) -> Part:
+    """A model copies its own earlier replies whatever the prompt now says, so the reply is pushed back too.
+
+    The push is at its full size as soon as a little of the persona shows, and is nothing where none does.
+    """
+    operation = replace(amplifying, ceiling=(amplifying.ceiling or 0) * _FULL_PUSH_AT, one_sided=True)
+    amount = -_UNWINDING_TOTAL / _FULL_PUSH_AT / layers
+    knots = (-1, amount), (0, amount), (0.5, amount / 4), (1, 0), (2, 0)
+    return Part("unwind", layer, Span.WRITING, operation, knots, norm_limit)
 
 
 def paper(contrast: Contrast, _samples: Samples) -> OneLayer:
