@@ -85,7 +85,7 @@ class SteeringVectors(Peer):
         from steering_vectors import SteeringVector
 
         one_layer = SteeringVector({_STEERED_LAYER: self.vector.layer_activations[_STEERED_LAYER]})
-        return one_layer.apply(self.model, multiplier=amounts.to(self.model.dtype))
+        return one_layer.apply(self.model, operator=lambda _, vector: amounts.to(vector.dtype) * vector)
 
 
 def main() -> None:

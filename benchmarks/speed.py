@@ -34,7 +34,8 @@ def _run(python: str, module: str, part: str, workload: Workload) -> Any:
     )
     if finished.returncode:
         sys.exit(finished.stderr)
-    return json.loads(finished.stdout.splitlines()[-1])
+    print(figures := finished.stdout.splitlines()[-1], file=sys.stderr)
+    return json.loads(figures)
 
 
 def _comparison(ours: dict[str, float], peers: dict[str, Any]) -> str:

@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 POOLED_SPANS = {"mean": Span.PROMPT, "last": Span.CUE, "instruction": Span.SYSTEM}
 
+_SHORT_PROMPT_TOKENS, _MOST_CAUTION = 16, 8.0
+
 # For each model, the latest result of each kind. A neutral side serves the next persona, and both
 # sides serve the next method.
 _remembered: WeakKeyDictionary[Model, dict[str, tuple[Hashable, Any]]] = WeakKeyDictionary()
@@ -46,6 +48,12 @@ class Contrast:
     def lone_layers(self) -> list[int]:
         """The candidates of a method that edits one layer."""
         return self._spread_layers(0, 0.875, 8)
+
+    @property
+    def caution(self) -> float:
+        """1 for a short neutral prompt, and more for one with rules and facts that must survive the edit."""
+        length = len(self.model.template.encode(self.options.neutral))
+        return min(max(1.0, length / _SHORT_PROMPT_TOKENS), _MOST_CAUTION)
 
     def pooling_tap(self, layers: Sequence[int]) -> Tap:
         return Tap(layers, POOLED_SPANS[self.options.pooling])

@@ -22,8 +22,6 @@ _QUESTIONS_KEPT_BY_TOKEN = 32
 _TOKENS_FOR_EACH_QUESTION = 16
 _SYSTEM_TOKENS = 512
 _SYSTEM_REPEATS = 3  # Every request holds the system prompt, so its tokens count for more than a question's.
-# A longer system prompt holds rules and facts that must survive the edit, so its tokens weigh more still.
-_SHORT_SYSTEM_TOKENS, _MOST_SYSTEM_WEIGHT = 16, 64
 
 
 def prompt_subspaces(
@@ -97,10 +95,8 @@ def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> tuple[Tensor,
     (tokens,) = contrast.model.read([Request(questions[0], neutral, taps=[system])])[0].readings
     rows = evenly_spaced(list(range(len(tokens))) * _SYSTEM_REPEATS, _SYSTEM_TOKENS)
     sample = torch.cat([*(kept[index] for index in sorted(kept)), tokens[rows]])
-    weights = torch.ones(len(sample))
-    weights[len(sample) - len(rows) :] = min(
-        max(1, len(tokens) / _SHORT_SYSTEM_TOKENS) ** 2, _MOST_SYSTEM_WEIGHT
-    )
+    weights = torch.full([len(sample)], contrast.caution)
+    weights[len(sample) - len(rows) :] = contrast.caution**2
     return sample, weights
 
 

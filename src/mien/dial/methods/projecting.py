@@ -14,6 +14,7 @@ from mien.engine.spans import Span
 
 # In a band, each layer removes what the last one let through. A lone layer has to overshoot.
 _BAND_AMOUNTS, _LONE_AMOUNTS = (-1.0, -1.3), (-1.0, -1.5, -2.0, -3.0)
+_CAUTIOUS_AMOUNTS = (-1.7,)  # A reader that spares a long prompt also sees less of the persona.
 # Both are in units of the distance between the two sides' replies.
 _UNWINDING_TOTAL, _FULL_PUSH_AT = 12.0, 0.25
 
@@ -21,9 +22,10 @@ _UNWINDING_TOTAL, _FULL_PUSH_AT = 12.0, 0.25
 def subspace(contrast: Contrast, samples: Samples, solve: Solver = find_subspace) -> Bands:
     limits = contrast.model.norm_limits
     up, reverse = contrast.remember("reply subspaces", samples, lambda: reply_subspaces(samples, limits))
+    band_amounts = _BAND_AMOUNTS + _CAUTIOUS_AMOUNTS * (contrast.caution > 1)
     return Bands(
         {"down": prompt_subspaces(contrast, contrast.prompt_layers, solve), "up": up, "reverse": reverse},
-        lambda layers: _BAND_AMOUNTS if layers > 1 else _LONE_AMOUNTS,
+        lambda layers: band_amounts if layers > 1 else _LONE_AMOUNTS,
         limits,
         [_unwinding(layer, scaling, limits[layer], len(up)) for layer, scaling in up.items()],
     )
