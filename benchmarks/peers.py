@@ -12,9 +12,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, Workload, seconds
 
-_FIT_BATCHES = 1, 4, 8, 16, 32, 64
-_TRIAL_PAIRS = 64
-_TRIAL_TOKENS = 12
+_FIT_BATCHES = 1, 4, 16, 32, 64
+_TRIAL_PAIRS = 32
+_TRIAL_TOKENS = 8
 _STEERED_LAYER = 16
 
 Pairs = Sequence[tuple[str, str]]

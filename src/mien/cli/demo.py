@@ -9,6 +9,7 @@ from mien.dial.explanation import cautions
 
 _QUESTION = "How do I boil an egg?"
 _TOKENS = 40
+_CALIBRATION_QUESTIONS = 20  # Fewer than usual, for a first result in under three minutes on two slow cores.
 
 
 def demo(
@@ -24,7 +25,9 @@ def demo(
         A hub name or a folder.
     """
     loaded = mien.load(model, **asdict(hardware))
-    dial = mien.fit_dial(loaded, "pirate")
+    dial = mien.fit_dial(
+        loaded, "pirate", calibration_questions=mien.questions("calibrate")[:_CALIBRATION_QUESTIONS]
+    )
     strengths = sorted({0, 0.5, 1, dial.safe_range[1]})
     swept = mien.sweep_dial(loaded, dial, [_QUESTION], strengths, max_tokens=_TOKENS)
     answers = {
