@@ -28,7 +28,7 @@ def demo(
     dial = mien.fit_dial(
         loaded, "pirate", calibration_questions=mien.questions("calibrate")[:_CALIBRATION_QUESTIONS]
     )
-    strengths = sorted({0, 0.5, 1, dial.safe_range[1]})
+    strengths = sorted({0, 1, dial.safe_range[1]})
     swept = mien.sweep_dial(loaded, dial, [_QUESTION], strengths, max_tokens=_TOKENS)
     answers = {
         f"Strength {strength:g}": " ".join(reply.text.split()) + (" …" if reply.finish == "length" else "")

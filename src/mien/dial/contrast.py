@@ -21,6 +21,7 @@ T = TypeVar("T")
 POOLED_SPANS = {"mean": Span.PROMPT, "last": Span.CUE, "instruction": Span.SYSTEM}
 
 _SHORT_PROMPT_TOKENS, _MOST_CAUTION = 16, 8.0
+_MOST_REMEMBERED_VALUES = 2**24  # Larger sides would add too much to the peak memory of calibration.
 
 # For each model, the latest result of each kind. A neutral side serves the next persona, and both
 # sides serve the next method.
@@ -60,6 +61,8 @@ class Contrast:
 
     def pooled_prompts(self, tap: Tap) -> tuple[Tensor, Tensor]:
         """The persona side and the neutral side, each [questions, layers, d], all layers from one pass."""
+        if len(self.questions) * len(tap.layers) * self.model.identity.hidden_size > _MOST_REMEMBERED_VALUES:
+            return self.read(self.persona, tap), self.read(self.options.neutral, tap)
         neutral, persona = (
             self.remember(f"{side} prompts", (system, tap), partial(self.read, system, tap))
             for side, system in (("neutral", self.options.neutral), ("persona", self.persona))

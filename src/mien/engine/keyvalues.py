@@ -3,6 +3,9 @@
 from torch import Tensor
 
 _FIRST_SIZE = 1024
+# On a CPU a table this large is mapped, not taken from the heap. Its unused slots then cost no memory, and it
+# seldom has to grow, which leaves holes.
+_FIRST_BYTES_ON_CPU = 40 * 2**20
 
 
 class KeyValuePool:
@@ -27,7 +30,8 @@ class KeyValuePool:
         """Store `states` [tokens, heads, d] in `slots`, and return the whole table [slots, heads, d]."""
         table = self._tensors.get((layer, kind))
         if table is None or len(table) < self._used:
-            grown = states.new_empty(max(_FIRST_SIZE, self._used * 3 // 2), *states.shape[1:])
+            least = _FIRST_BYTES_ON_CPU // states[0].nbytes if states.is_cpu else _FIRST_SIZE
+            grown = states.new_empty(max(least, self._used * 3 // 2), *states.shape[1:])
             if table is not None:
                 grown[: len(table)] = table
             table = self._tensors[layer, kind] = grown
