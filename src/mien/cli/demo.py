@@ -8,6 +8,7 @@ from mien.cli import arguments, terminal
 from mien.dial.explanation import cautions
 
 _QUESTION = "How do I boil an egg?"
+_STRENGTHS = 0, 1, 2
 _TOKENS = 40
 _CALIBRATION_QUESTIONS = 20  # Fewer than usual, for a first result in under three minutes on two slow cores.
 
@@ -28,8 +29,7 @@ def demo(
     dial = mien.fit_dial(
         loaded, "pirate", calibration_questions=mien.questions("calibrate")[:_CALIBRATION_QUESTIONS]
     )
-    strengths = sorted({0, 1, dial.safe_range[1]})
-    swept = mien.sweep_dial(loaded, dial, [_QUESTION], strengths, max_tokens=_TOKENS)
+    swept = mien.sweep_dial(loaded, dial, [_QUESTION], _STRENGTHS, max_tokens=_TOKENS)
     answers = {
         f"Strength {strength:g}": " ".join(reply.text.split()) + (" …" if reply.finish == "length" else "")
         for strength, (reply,) in swept.replies.items()
