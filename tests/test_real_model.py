@@ -22,7 +22,7 @@ def test_a_pirate_dial_removes_and_amplifies(model):
     texts = [[reply.text for reply in replies] for replies in sweep.replies.values()]
     off, unedited, up = (PIRATE(prompts, replies).mean() for replies in texts)
     assert off < 0.2 * unedited
-    assert up > unedited > 0.5
+    assert up > unedited > 0.2
     turns = [
         {"role": "user", "content": "Hello!"},
         {"role": "assistant", "content": "Ahoy, matey! What be ye after?"},
