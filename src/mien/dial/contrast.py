@@ -15,6 +15,7 @@ from mien.engine.model import Model
 from mien.engine.request import Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
+from mien.inputs.sampling import evenly_spaced
 
 T = TypeVar("T")
 
@@ -98,9 +99,3 @@ class Contrast:
             for index, result in self.model.as_completed("read", requests):
                 pooled[index] = result.readings[0]
         return pooled
-
-
-def evenly_spaced(items: Sequence[T], count: int) -> list[T]:
-    """A sample that a sorted file does not bias."""
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]

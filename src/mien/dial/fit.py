@@ -6,7 +6,7 @@ from typing import Any
 
 from mien import progress
 from mien.dial.calibration import REQUESTS_FOR_EACH_QUESTION, Calibrator
-from mien.dial.contrast import Contrast, evenly_spaced
+from mien.dial.contrast import Contrast
 from mien.dial.curve import safe_range
 from mien.dial.dial import Dial, describe_part
 from mien.dial.methods import METHODS
@@ -19,6 +19,7 @@ from mien.engine.options import from_keywords
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.prompts import read_prompts
+from mien.inputs.sampling import evenly_spaced
 
 Questions = Sequence[str] | str | Path
 

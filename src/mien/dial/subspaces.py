@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mien.dial.contrast import POOLED_SPANS, Contrast, evenly_spaced
+from mien.dial.contrast import POOLED_SPANS, Contrast
 from mien.dial.samples import Samples
 from mien.dial.scaling import ScaleSubspace, quiet_reader
 from mien.dial.solver import find_subspace
@@ -14,6 +14,7 @@ from mien.engine.request import Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
 from mien.errors import MienError
+from mien.inputs.sampling import evenly_spaced
 
 Solver = Callable[[Tensor, Tensor], Tensor]
 """From the two sides [questions, d] to a basis [rank, d]."""

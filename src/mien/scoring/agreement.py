@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mien.errors import MienError
 from mien.inputs.columns import quote
 from mien.inputs.labelled import read_columns
+from mien.inputs.sampling import evenly_spaced
 from mien.scoring.scorer import Scorer
 
 _COLUMNS = {
@@ -50,8 +51,7 @@ def measure_agreement(scorer: Scorer, source: str | Path, most: int | None = Non
     if not labelled:
         raise MienError(f"{source} has no labelled replies.")
     labels = np.array([_label(row["label"], f"{source}, reply {number}") for number, row in labelled.items()])
-    count = min(most or len(labels), len(labels))
-    chosen = np.sort(np.argsort(labels, kind="stable")[np.arange(count) * len(labels) // count])
+    chosen = sorted(evenly_spaced(np.argsort(labels, kind="stable").tolist(), most or len(labels)))
     rows, labels = np.array(list(labelled.values()))[chosen].tolist(), labels[chosen]
     scores = scorer([row["prompt"] for row in rows], [row["reply"] for row in rows])
     scored = np.isfinite(scores)
@@ -59,8 +59,8 @@ def measure_agreement(scorer: Scorer, source: str | Path, most: int | None = Non
         raise MienError(f"The scorer {scorer.name} gave no score to any reply in {source}.")
     scores, labels = scores[scored], labels[scored]
     return Agreement(
-        count=count,
-        missing=count - len(scores),
+        count=len(chosen),
+        missing=len(chosen) - len(scores),
         pearson=float(np.corrcoef(scores, labels)[0, 1]) if np.ptp(scores) and np.ptp(labels) else None,
         mae=float(np.abs(scores - labels).mean()),
         bias=float((scores - labels).mean()),

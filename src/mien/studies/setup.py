@@ -9,13 +9,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from mien.dial.contrast import evenly_spaced
 from mien.dial.dial import load_dial
 from mien.dial.options import FitOptions
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.datasets import Dataset, read_dataset
 from mien.inputs.items import Item
+from mien.inputs.sampling import evenly_spaced
 from mien.scoring.catalogue import find_scorer, presence_scorer_name
 from mien.scoring.judge import Judge
 from mien.scoring.scorer import Scorer

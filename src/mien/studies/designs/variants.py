@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mien.dial.contrast import evenly_spaced
 from mien.dial.options import Pooling
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.datasets import Kind
+from mien.inputs.sampling import evenly_spaced
 from mien.studies.cells import Cell, Use
 from mien.studies.curves import curves_of
 from mien.studies.findings import Plan, Section
