@@ -1,6 +1,10 @@
 """Names for the tokens of a request that an edit or a tap acts on."""
 
 from enum import Flag, auto
+from typing import Literal
+
+Site = Literal["residual", "mlp"]
+"""Where in a block a tap reads: its output, or the input of its MLP."""
 
 
 class Span(Flag):

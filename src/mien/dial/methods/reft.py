@@ -49,8 +49,13 @@ def reft(contrast: Contrast, samples: Samples) -> Bands | OneLayer:
     ranked = sorted(
         additive.at_one_layer(contrast, starts).parts(), key=lambda p: distance(changes_at([p], 0))
     )
-    vectors = {part.layer: train({part.layer: starts[part.layer]})[part.layer] for part in ranked[:FINALISTS]}
-    return additive.at_one_layer(contrast, vectors)
+    # A fit at the other length finds the layers that it has in common with this one.
+    trained: dict[int, Tensor] = contrast.remember("reft vectors", (samples, contrast.options.pooling), dict)
+    finalists = [part.layer for part in ranked[:FINALISTS]]
+    for layer in finalists:
+        if layer not in trained:
+            trained |= train({layer: starts[layer]})
+    return additive.at_one_layer(contrast, {layer: trained[layer] for layer in finalists})
 
 
 def train_vectors(
