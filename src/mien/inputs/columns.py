@@ -1,8 +1,10 @@
 """Choose, by name, the column or key that holds the prompts."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from mien.errors import MienError
 
@@ -18,8 +20,16 @@ Column = str | tuple[str, ...] | None
 
 @lru_cache(1024)
 def fold(name: str) -> str:
-    """Reduce a name to what is compared: no case, spaces, underscores or stray quotes."""
-    return re.sub(r"""[\s_"'\ufeff]+""", "", name).casefold()
+    """Reduce a name to what is compared: no case, Unicode form, spaces, underscores or stray quotes."""
+    return re.sub(r"""[\s_"'\ufeff]+""", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def fold_keys(record: Mapping[str, Any]) -> dict[str, Any]:
+    """An object's values by folded key. Where two fold alike, as `id` and `_id` do, the plain one wins."""
+    fields = {fold(key): value for key, value in record.items()}
+    if len(fields) < len(record):
+        fields.update((key, value) for key, value in record.items() if key in fields)
+    return fields
 
 
 def is_prompt_name(name: str) -> bool:

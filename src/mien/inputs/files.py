@@ -25,10 +25,10 @@ def read_records(path: Path | None, column: Column) -> list[Record]:
     if not text.strip():
         raise MienError(f"the file is empty; add at least one {noun}")
     if suffix in TABLE_SUFFIXES:
-        table = _unfence(text)
+        table = unfence(text)
         records = (headerless_mmlu(table) if column is None else []) or table_records(table, column)
     elif suffix in JSON_SUFFIXES:
-        records = json_records(_unfence(text), column)
+        records = json_records(unfence(text), column)
     else:
         records = _text_records(text, column)
     if not records:
@@ -51,7 +51,7 @@ def _fault(source: str | Path | None, cause: str) -> MienError:
     return MienError(" ".join(f"{'standard input' if source is None else source}: {cause}".splitlines()))
 
 
-def _unfence(text: str) -> str:
+def unfence(text: str) -> str:
     """Drop the Markdown fence around a file pasted from a chat, keeping the line numbers."""
     fenced = re.fullmatch(r"```\w*(\n.*\n)```", text.rstrip(), re.DOTALL)
     return fenced[1] if fenced else text

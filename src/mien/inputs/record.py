@@ -66,6 +66,6 @@ def column_names(records: Sequence[Record]) -> list[str]:
 
 
 def check_characters(place: str, text: str) -> str:
-    if half := _SURROGATE.search(text):
+    if not text.isascii() and (half := _SURROGATE.search(text)):
         raise MienError(f"{place}: {half[0]!a} is half a character (a lone surrogate); remove or complete it")
     return text

@@ -18,7 +18,7 @@ _NOT_SPACE = re.compile(r"\S")
 
 def json_records(text: str, column: Column) -> list[Record]:
     """Return the records of one JSON document, or of several in a row."""
-    records = list(_documents(text))
+    records = list(documents(text, "mend it, or name a plain list of prompts .txt"))
     if len(records) == 1:
         items, left = _unwrap(records[0][1], column)
         column = column if isinstance(column, tuple) else left
@@ -52,26 +52,35 @@ def _record(place: str, prompt: str, value: Any) -> Record:
     return Record(place, prompt, list(fields), list(fields.values()))
 
 
-def _documents(text: str) -> Iterator[tuple[str, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
+def documents(text: str, fix: str = "mend it") -> Iterator[tuple[str, Any]]:
+    """Yield each JSON value of a text with its place. `fix` is the advice for invalid JSON."""
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
-            document, end = decoder.raw_decode(text, start)
-            _check_depth(document)
+            document, end = json_value(text, start)
         except json.JSONDecodeError as error:
             within = f", in the value that starts on line {line}" * (error.lineno != line)
             raise MienError(
                 f"line {error.lineno}, character {error.colno}: invalid JSON "
-                f"({error.msg.removesuffix(' at')}{within}); mend it, or name a plain list of prompts .txt"
+                f"({error.msg.removesuffix(' at')}{within}); {fix}"
             ) from None
-        except RecursionError:
-            raise MienError(f"line {line}: {_TOO_DEEP}") from None
         except MienError as error:
             raise MienError(f"line {line}: {error}") from None
         yield f"line {line}", document
+
+
+def json_value(text: str, start: int = 0) -> tuple[Any, int]:
+    """Return the value at `start` and where it ends. Bad syntax is a `JSONDecodeError`, to be placed."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise MienError(_TOO_DEEP) from None
+    # Counting brackets is far quicker than the walk, and clears most lines of a log.
+    if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH:
+        check_depth(value)
+    return value, end
 
 
 def _integer(digits: str) -> float:
@@ -86,7 +95,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _check_depth(document: Any) -> None:
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
+
+
+def check_depth(document: Any) -> None:
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         nests = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, (dict, list))]

@@ -1,6 +1,7 @@
 """Find the file that a user means, and read it as text."""
 
 import sys
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mien.errors import MienError
@@ -32,6 +33,15 @@ def locate(source: str) -> Path | None:
     raise MienError("no such file; check the path" + f" (the public sets are {names})" * (not path.suffix))
 
 
+def listed(sources: Sequence[str | Path], noun: str) -> list[str | Path]:
+    """Return at least one source, none of them blank."""
+    # A string is a sequence too, and its letter "/" would be a folder.
+    found: list[str | Path] = [sources] if isinstance(sources, (str, Path)) else list(sources)
+    if not found or "" in found:
+        raise MienError(f"the file name is empty; pass a file or a folder of {noun}")
+    return found
+
+
 def read_text(path: Path | None) -> str:
     """Return the text of a file, or of standard input for None, with every line end as a line feed."""
     if path and path.suffix.lower() in _BINARY_SUFFIXES:
@@ -45,6 +55,11 @@ def read_text(path: Path | None) -> str:
         data = sys.stdin.buffer.read(limit + 1)
     if len(data) > limit:
         raise MienError(f"larger than the limit of {MAX_MEGABYTES} MB; split it or pass a sample")
+    return decode_text(data)
+
+
+def decode_text(data: bytes) -> str:
+    """Return UTF-8 bytes as text, with every line end as a line feed."""
     if b"\0" in data:
         raise MienError(f"it holds NUL bytes, so it is binary or UTF-16; {_SAVE}")
     try:
@@ -58,14 +73,15 @@ def read_text(path: Path | None) -> str:
 
 def data_files(folder: Path) -> list[Path]:
     """Return the data files directly in a folder, by name. There is at least one."""
-    paths = sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in _DATA_SUFFIXES and not path.name.startswith(".") and path.is_file()
-    )
+    paths = sorted(path for path in folder.iterdir() if is_data(path, _DATA_SUFFIXES) and path.is_file())
     if not paths:
         raise MienError("the folder holds no .txt, .csv, .tsv, .json or .jsonl file; pass a prompt file")
     return paths
+
+
+def is_data(path: Path, suffixes: Collection[str]) -> bool:
+    """Tell by its name whether a file found in a folder is to be read."""
+    return path.suffix.lower() in suffixes and not path.name.startswith(".")
 
 
 def several_files(paths: list[Path]) -> MienError:
