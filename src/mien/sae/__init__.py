@@ -1,0 +1,1 @@
+"""Sparse autoencoders: their files, their features and their labels."""

@@ -1,0 +1,1 @@
+"""One module for each format of SAE file, and what they share."""
