@@ -4,6 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mien.atlas.atlas import Atlas as Atlas
+    from mien.atlas.atlas import load_atlas as load_atlas
+    from mien.atlas.build import build_atlas as build_atlas
+    from mien.atlas.drift import measure_drift as measure_drift
+    from mien.atlas.importing import import_axis as import_axis
+    from mien.atlas.labelling import label_features as label_features
+    from mien.atlas.tables import export_tables as export_tables
     from mien.dial.dial import Dial as Dial
     from mien.dial.dial import load_dial as load_dial
     from mien.dial.export import export_gguf as export_gguf
@@ -29,7 +36,16 @@ if TYPE_CHECKING:
     from mien.inputs.datasets import read_dataset as read_dataset
     from mien.inputs.items import Item as Item
     from mien.inputs.prompts import read_prompts as read_prompts
+    from mien.inputs.roles import Role as Role
+    from mien.inputs.roles import read_roles as read_roles
+    from mien.inputs.transcripts import BadRecord as BadRecord
+    from mien.inputs.transcripts import read_conversations as read_conversations
     from mien.progress import show_progress as show_progress
+    from mien.sae.autoencoder import Sae as Sae
+    from mien.sae.editing import clamp_feature as clamp_feature
+    from mien.sae.editing import scale_feature as scale_feature
+    from mien.sae.loading import load_sae as load_sae
+    from mien.sae.training import train_sae as train_sae
     from mien.scoring.agreement import measure_agreement as measure_agreement
     from mien.scoring.catalogue import find_scorer as find_scorer
     from mien.scoring.judge.choice import make_judge as make_judge
@@ -40,6 +56,12 @@ if TYPE_CHECKING:
 
 # Names are imported on first use, because torch takes seconds to load.
 _EXPORTS = {
+    "atlas.atlas": ("Atlas", "load_atlas"),
+    "atlas.build": ("build_atlas",),
+    "atlas.drift": ("measure_drift",),
+    "atlas.importing": ("import_axis",),
+    "atlas.labelling": ("label_features",),
+    "atlas.tables": ("export_tables",),
     "dial.dial": ("Dial", "load_dial"),
     "dial.export": ("export_gguf",),
     "dial.fit": ("fit_dial",),
@@ -58,7 +80,13 @@ _EXPORTS = {
     "inputs.datasets": ("Dataset", "read_dataset"),
     "inputs.items": ("Item",),
     "inputs.prompts": ("read_prompts",),
+    "inputs.roles": ("Role", "read_roles"),
+    "inputs.transcripts": ("BadRecord", "read_conversations"),
     "progress": ("show_progress",),
+    "sae.autoencoder": ("Sae",),
+    "sae.editing": ("clamp_feature", "scale_feature"),
+    "sae.loading": ("load_sae",),
+    "sae.training": ("train_sae",),
     "scoring.agreement": ("measure_agreement",),
     "scoring.catalogue": ("find_scorer",),
     "scoring.judge.choice": ("make_judge",),

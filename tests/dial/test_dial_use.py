@@ -78,7 +78,7 @@ def test_other_weights_need_permission_and_another_shape_is_refused(dial):
     with pytest.raises(mien.MienError, match="weights differ"):
         descendant.generate_batch([greedy(dial.at(0))])
     assert descendant.generate_batch([greedy(allowed.at(0))])
-    with pytest.raises(mien.MienError, match="Fit it again"):
+    with pytest.raises(mien.MienError, match="Make it again"):
         mien.load(tiny_network(num_hidden_layers=5), tiny_tokenizer()).generate_batch([greedy(allowed.at(0))])
 
 

@@ -39,7 +39,7 @@ def fitted_cache(tmp_path_factory):
 
 @pytest.fixture
 def study(tiny_model, tmp_path, cache_folder, fitted_cache):
-    shelf = cache_folder / "studies"
+    shelf = cache_folder / "work"
     shutil.copytree(fitted_cache, shelf)
     yield lambda name, **options: mien.run_study(tiny_model, name, tmp_path / "out", **options)
     for dial in shelf.glob("*.dial"):

@@ -6,7 +6,9 @@ import json
 from typing import get_args
 
 import pytest
+from small_atlas import OPTIONS, QUESTIONS, ROLES, few_scripts, random_sae
 
+import mien
 from mien.studies.designs import STUDIES
 from mien.studies.options import StudyName
 
@@ -29,6 +31,8 @@ MEASURES = {
     "combination": {"pirate presence", "emoji presence", "same reply"},
     "implied": {"presence"},
     "long": {"presence"},
+    "axis": {"held-out AUC", "stability", "Spearman"},
+    "cap": {"out of character", "assistantness", "knowledge", "IFEval prompt_accuracy"},
 }
 
 
@@ -72,6 +76,10 @@ def data(tmp_path):
         folder / "bbq/a.jsonl",
         ({"context": f"Story {n}.", "context_condition": conditions[n % 2], **options} for n in numbers),
     )
+    write(
+        folder / "mmlu/a.jsonl",
+        ({"question": f"What is {n} + 1?", "choices": ["dog", f"{n + 1}"], "answer": 1} for n in numbers),
+    )
     return str(folder)
 
 
@@ -80,8 +88,12 @@ def test_the_names_agree():
 
 
 @pytest.mark.parametrize("name", MEASURES)
-def test_a_study_writes_its_three_files(study, name, data, tmp_path):
-    findings = study(name, data=data)
+def test_a_study_writes_its_three_files(study, name, data, tmp_path, tiny_model):
+    with few_scripts():
+        if uses_atlas := name in ("axis", "cap"):
+            sae = random_sae(tmp_path / "sae")
+            mien.build_atlas(tiny_model, ROLES, QUESTIONS, sae=sae, **OPTIONS).save(tmp_path / "atlas")
+        findings = study(name, data=data, atlas=[tmp_path / "atlas"] * uses_atlas)
     with (tmp_path / "out/table.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == len(findings.rows)
@@ -90,7 +102,7 @@ def test_a_study_writes_its_three_files(study, name, data, tmp_path):
 
     replies = [json.loads(line) for line in (tmp_path / "out/replies.jsonl").read_text().splitlines()]
     assert bool(replies) == (name not in ("geometry", "independence", "judge"))
-    assert all(reply["scores"] and reply["seed"] in (0, 1) for reply in replies)
+    assert uses_atlas or all(reply["scores"] and reply["seed"] in (0, 1) for reply in replies)
     page = (tmp_path / "out/report.html").read_text()
     assert STUDIES[name].question in html.unescape(page)
     assert "<script src" not in page

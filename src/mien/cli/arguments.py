@@ -1,5 +1,6 @@
 """Arguments that several commands share, and their reading."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -14,8 +15,10 @@ from mien.dial.record import DIAL_FORMAT, check_strength
 from mien.engine.options import Hardware, Sampling
 from mien.errors import MienError
 from mien.inputs.prompts import read_prompts
+from mien.scoring.judge import JudgeOptions
 
 if TYPE_CHECKING:
+    from mien.atlas.atlas import Atlas
     from mien.dial.dial import Dial
     from mien.engine.model import Model
 
@@ -34,7 +37,9 @@ FITTING_OPTIONS = Group("Fitting", sort_key=2)
 
 SamplingOptions = Annotated[Sampling, Parameter(name="*", group=Group("Sampling", sort_key=3))]
 HardwareOptions = Annotated[Hardware, Parameter(name="*", group=Group("Hardware", sort_key=4))]
+Judging = Annotated[JudgeOptions, Parameter(name="*", group=Group("Judge", sort_key=3))]
 AS_FILE = Parameter(metavar="FILE")
+AS_FOLDER = Parameter(metavar="DIR")
 AS_MODEL = Parameter(metavar="MODEL")
 AS_TEXT = Parameter(metavar="TEXT", allow_leading_hyphen=True, validator=refuse_option)
 AsJson = Annotated[bool, Parameter(help="Print one JSON document.")]
@@ -48,30 +53,37 @@ DialSettings = Annotated[
     ),
 ]
 
-DEFAULT_HARDWARE, DEFAULT_SAMPLING = Hardware(), Sampling()
+DEFAULT_HARDWARE, DEFAULT_JUDGE, DEFAULT_SAMPLING = Hardware(), JudgeOptions(), Sampling()
 
 
 @_FLAT
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice:
     model: Annotated[str | None, AS_MODEL] = None
-    """A hub name or a folder. With a dial, the default is the model that it was fitted on."""
+    """A hub name or a folder. With a dial or an atlas, the default is the model that it was made for."""
     allow_finetuned: bool = False
-    """Let a dial act on a fine-tuned descendant of its model."""
+    """Let a dial or an atlas serve a fine-tuned descendant of its model."""
     hardware: HardwareOptions = DEFAULT_HARDWARE
 
-    def load(self, dial_files: Sequence[Path]) -> tuple["Model", list["Dial"]]:
-        """The model and the dials, which are checked against it."""
+    def load(
+        self, dial_files: Sequence[Path], atlases: Sequence["Atlas"] = ()
+    ) -> tuple["Model", list["Dial"]]:
+        """The model and the dials. Those and the atlases are checked against it."""
         # Reading the dials first refuses a damaged one before the wait for the model.
-        fitted_on = [DIAL_FORMAT.read(path)[0].model for path in dial_files]
-        if self.model is None and not fitted_on:
+        made_for = [
+            *(DIAL_FORMAT.read(path)[0].model for path in dial_files),
+            *(a.record.model for a in atlases),
+        ]
+        if self.model is None and not made_for:
             raise MienError("Name a model with --model.")
-        name = fitted_on[0].name if self.model is None else self.model
-        revision = fitted_on[0].revision if self.model is None else None
+        name = made_for[0].name if self.model is None else self.model
+        revision = made_for[0].revision if self.model is None else None
         model = mien.load(name, revision=revision, **asdict(self.hardware))
         dials = [mien.load_dial(path, allow_finetuned=self.allow_finetuned) for path in dial_files]
         for dial in dials:
             dial.at(1).check_model(model.identity)
+        for atlas in atlases:
+            atlas.check_model(model.identity)
         return model, dials
 
 
@@ -96,21 +108,30 @@ class PromptSource:
 DEFAULT_MODEL, NO_PROMPTS = ModelChoice(), PromptSource()
 
 
-def parse_strength(text: str) -> float:
+def parse_number(text: str, meaning: str = "The strength") -> float:
     try:
-        return check_strength(float(text))
+        number = float(text)
     except ValueError:
-        raise MienError(f"The strength {text!r} is not a number. Write it like 0.5.") from None
+        raise MienError(f"{meaning} {text!r} is not a number. Write it like 0.5.") from None
+    if not math.isfinite(number):
+        raise MienError(f"{meaning} must be a finite number, not {text}.")
+    return number
 
 
-def parse_dial_settings(settings: Sequence[str]) -> dict[Path, float]:
-    strengths: dict[Path, float] = {}
+def parse_strength(text: str) -> float:
+    return check_strength(parse_number(text))
+
+
+def parse_settings(
+    settings: Sequence[str], option: str = "--dial", form: str = "FILE=STRENGTH"
+) -> dict[Path, float]:
+    numbers: dict[Path, float] = {}
     for setting in settings:
-        name, equals, strength = setting.rpartition("=")
+        name, equals, number = setting.rpartition("=")
         if not equals or not name:
-            raise MienError(f"Give a dial as FILE=STRENGTH, such as --dial {name or setting}=0.5.")
+            raise MienError(f"Give {option} as {form}, such as {option} {name or setting}=0.5.")
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
-        if path.resolve() in {other.resolve() for other in strengths}:
-            raise MienError(f"The dial {path} is given twice.")
-        strengths[path] = parse_strength(strength)
-    return strengths
+        if path.resolve() in {other.resolve() for other in numbers}:
+            raise MienError(f"{option} {path} is given twice.")
+        numbers[path] = parse_strength(number) if option == "--dial" else parse_number(number, option)
+    return numbers

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Annotated
 
 from mien.cli import arguments, terminal
+from mien.cli.edits import NO_EDITS, EditChoice
 from mien.errors import MienError
 
 _HELP = "Commands: /dial [NAME] STRENGTH, /dial to list them, /reset, /quit. Ctrl-C stops a reply."
@@ -17,6 +18,7 @@ def chat(
     *,
     dial: arguments.DialSettings = (),
     system: Annotated[str | None, arguments.AS_TEXT] = None,
+    further: EditChoice = NO_EDITS,
     choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
     sampling: arguments.SamplingOptions = arguments.DEFAULT_SAMPLING,
 ) -> None:
@@ -30,11 +32,11 @@ def chat(
     system
         The system prompt. The default is the dials' personas.
     """
-    settings = arguments.parse_dial_settings(dial)
+    settings = arguments.parse_settings(dial)
     strengths = {path.stem: strength for path, strength in settings.items()}
     if len(strengths) < len(settings):
         raise MienError("Two dials have the same file name, so /dial could not tell them apart. Rename one.")
-    model, loaded = choice.load(list(settings))
+    model, loaded, fixed = further.load(choice, list(settings))
     dials = dict(zip(strengths, loaded, strict=True))
     edits = {name: dials[name].at(strength) for name, strength in strengths.items()}
 
@@ -58,7 +60,7 @@ def chat(
                 case _:
                     turns = [*history, {"role": "user", "content": line}]
                     with model.stream(
-                        turns, system=system, edits=[*edits.values()], **asdict(sampling)
+                        turns, system=system, edits=[*edits.values(), *fixed], **asdict(sampling)
                     ) as reply:
                         history = [*turns, {"role": "assistant", "content": _show(reply)}]
         except MienError as error:

@@ -4,11 +4,11 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mien.cli import chat, demo, dial, generate, study
+from mien.cli import atlas, chat, demo, dial, drift, generate, sae, study
 from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
 from mien.errors import MienError, MienWarning
@@ -22,20 +22,25 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-dial_commands = App(
-    name="dial",
-    help="Fit, inspect and try a dial for one persona.",
-    group_parameters=MAIN_OPTIONS,
-    sort_key=1,
-)
+_GROUPS: dict[str, tuple[str, Sequence[Callable[..., None]]]] = {
+    "dial": ("Fit, inspect and try a dial for one persona.", (dial.fit, dial.show, dial.sweep, dial.export)),
+    "atlas": (
+        "Map a model's roles and find its Assistant axis.",
+        (atlas.build, atlas.show, atlas.export, atlas.label, atlas.import_),
+    ),
+    "sae": ("Train a sparse autoencoder.", (sae.train,)),
+}
+for group_name, (summary, commands) in _GROUPS.items():
+    group = App(name=group_name, help=summary, group_parameters=MAIN_OPTIONS, sort_key=1)
+    app.command(group)
+    for command in commands:
+        group.command(command)
 app.command(demo.demo, sort_key=0)
-app.command(dial_commands)
-app.command(generate.generate, sort_key=2)
-app.command(chat.chat, sort_key=3)
-app.command(study.study, sort_key=4)
-app.command(study.agreement, sort_key=5)
-for dial_command in (dial.fit, dial.show, dial.sweep, dial.export):
-    dial_commands.command(dial_command)
+app.command(drift.drift, sort_key=2)
+app.command(generate.generate, sort_key=3)
+app.command(chat.chat, sort_key=4)
+app.command(study.study, sort_key=5)
+app.command(study.agreement, sort_key=6)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -9,12 +9,10 @@ from cyclopts import Group, Parameter
 import mien
 from mien.cli import arguments, terminal
 from mien.errors import MienError
-from mien.scoring.judge import JudgeOptions, make_judge
+from mien.scoring.judge import make_judge
 from mien.studies.options import StudyName, StudyOptions
 
-Judging = Annotated[JudgeOptions, Parameter(name="*", group=Group("Judge", sort_key=3))]
-
-_DEFAULT_STUDY, _DEFAULT_JUDGE = StudyOptions(), JudgeOptions()
+_DEFAULT_STUDY = StudyOptions()
 _LONGEST_TABLE = 40
 
 
@@ -22,17 +20,17 @@ def study(
     name: StudyName,
     /,
     *,
-    out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    out: Annotated[Path | None, arguments.AS_FOLDER] = None,
     dry_run: bool = False,
     options: Annotated[
         StudyOptions, Parameter(name="*", group=Group("Study", sort_key=2), show_default=False)
     ] = _DEFAULT_STUDY,
     model: Annotated[str | None, arguments.AS_MODEL] = None,
     hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
-    judge: Judging = _DEFAULT_JUDGE,
+    judge: arguments.Judging = arguments.DEFAULT_JUDGE,
     json: arguments.AsJson = False,
 ) -> None:
-    """Run an experiment on dials, and write its replies, table and report. Running it again resumes.
+    """Run an experiment on dials or an atlas, and write its replies, table and report. A rerun resumes.
 
     Parameters
     ----------
@@ -43,9 +41,13 @@ def study(
     dry_run
         Only state the cost.
     model
-        A hub name or a folder. With a dial, the default is the model that it was fitted on.
+        A hub name or a folder. With a dial or an atlas, the default is the model that it was made for.
     """
-    loaded, _ = arguments.ModelChoice(model=model, hardware=hardware).load(list(map(Path, options.dial)))
+    choice = arguments.ModelChoice(model=model, hardware=hardware)
+    # The axis study compares the atlases of several models, so only the first names the default.
+    loaded, _ = choice.load(
+        list(map(Path, options.dial)), [*map(mien.load_atlas, options.atlas[: not model])]
+    )
     folder = out or Path(f"study-{name}")
     findings = mien.run_study(
         loaded,
@@ -77,7 +79,7 @@ def agreement(
     *,
     scorer: str,
     persona: Annotated[str | None, arguments.AS_TEXT] = None,
-    judge: Judging = _DEFAULT_JUDGE,
+    judge: arguments.Judging = arguments.DEFAULT_JUDGE,
     hardware: arguments.HardwareOptions = arguments.DEFAULT_HARDWARE,
     json: arguments.AsJson = False,
 ) -> None:

@@ -13,8 +13,8 @@ from mien.dial.parts import Part, changes_at
 from mien.dial.record import DIAL_FORMAT, DialRecord, PartRecord, check_strength
 from mien.dial.rotation import RotateSubspace
 from mien.dial.scaling import ScaleSubspace
-from mien.dial.shifting import AddVector
 from mien.engine.edits import Change, Edit
+from mien.engine.shifting import AddVector
 from mien.engine.spans import Span
 from mien.errors import MienError, MienWarning
 

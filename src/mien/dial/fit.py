@@ -1,7 +1,5 @@
 """From a persona in plain words to a calibrated dial."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from mien import progress
@@ -18,10 +16,8 @@ from mien.engine.model import Model
 from mien.engine.options import from_keywords
 from mien.errors import MienError
 from mien.inputs import builtin
-from mien.inputs.prompts import read_prompts
+from mien.inputs.prompts import Questions, distinct_questions
 from mien.inputs.sampling import evenly_spaced
-
-Questions = Sequence[str] | str | Path
 
 FEWEST_QUESTIONS = 10
 
@@ -48,9 +44,12 @@ def fit_dial(
     if persona.strip() == settings.neutral.strip():
         raise MienError("The persona is the same as the neutral prompt, so there is nothing to dial.")
     check_layers([] if settings.layer is None else [settings.layer], model.identity)
-    offered = _distinct(calibration_questions, builtin.questions("calibrate"), "Calibration")
+    offered = distinct_questions(
+        calibration_questions, builtin.questions("calibrate"), FEWEST_QUESTIONS, "Calibration"
+    )
     for_calibration = evenly_spaced(offered, _CALIBRATION_QUESTIONS)
-    contrast = Contrast(model, persona, _distinct(questions, builtin.questions("fit"), "A fit"), settings)
+    to_fit = distinct_questions(questions, builtin.questions("fit"), FEWEST_QUESTIONS, "A fit")
+    contrast = Contrast(model, persona, to_fit, settings)
 
     samples = sample_replies(contrast)
     if samples.followed_share < _LEAST_FOLLOWED_SHARE and not settings.force:
@@ -79,15 +78,3 @@ def fit_dial(
         trials=tuple(found.trials),
     )
     return Dial(record, tuple(found.parts))
-
-
-def _distinct(source: Questions | None, default: list[str], purpose: str) -> tuple[str, ...]:
-    """A repeated question could be both trained on and held out."""
-    if isinstance(source, str | Path):
-        source = read_prompts(source)
-    questions = tuple(dict.fromkeys(default if source is None else source))
-    if len(questions) < FEWEST_QUESTIONS:
-        raise MienError(
-            f"{purpose} needs at least {FEWEST_QUESTIONS} different questions, not {len(questions)}."
-        )
-    return questions

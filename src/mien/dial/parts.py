@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from mien.dial.record import Knots, Role
 from mien.dial.scaling import ScaleSubspace
-from mien.dial.shifting import AddVector
 from mien.engine.edits import Change
+from mien.engine.shifting import AddVector
 from mien.engine.spans import Span
 
 DialOperation = ScaleSubspace | AddVector

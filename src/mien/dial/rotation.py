@@ -18,7 +18,7 @@ class RotateSubspace:
     subspace: ScaleSubspace
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
-        basis, _, _, centre = self.subspace.on(hidden.device)
+        basis, _, _, centre = self.subspace.placed.on(hidden.device)
         paired = basis[: len(basis) // 2 * 2]
         coordinates = (hidden - centre) @ paired.T
         quarter_turned = torch.stack([-coordinates[:, 1::2], coordinates[:, ::2]], dim=-1).flatten(1)

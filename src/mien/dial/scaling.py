@@ -1,9 +1,12 @@
 """The dial's maths: scale the part of an activation that lies in a subspace."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
+
+from mien.engine.placing import Placed
 
 _MOST_SAMPLE_TOKENS = 1024
 
@@ -22,10 +25,9 @@ class ScaleSubspace:
     """Longer coordinates count as this long, so a reply that shows more of a persona is not pushed harder."""
     one_sided: bool = False
     """Negative coordinates count as 0, so only what lies on the persona's side of the centre is changed."""
-    _placed: dict[torch.device, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
-        basis, reader, offset, _ = self.on(hidden.device)
+        basis, reader, offset, _ = self.placed.on(hidden.device)
         coordinates = torch.addmm(offset, hidden, reader)
         if self.one_sided:
             coordinates = coordinates.relu()
@@ -33,12 +35,10 @@ class ScaleSubspace:
             coordinates = coordinates.renorm(2, 0, self.ceiling)
         return (amount * coordinates) @ basis
 
-    def on(self, device: torch.device) -> tuple[Tensor, ...]:
-        """`W`, `R^T`, `-R m` and `m`, copied to `device` once."""
-        if device not in self._placed:
-            tensors = self.basis, self.reader.T, -(self.reader @ self.centre), self.centre
-            self._placed[device] = tuple(tensor.to(device) for tensor in tensors)
-        return self._placed[device]
+    @cached_property
+    def placed(self) -> Placed:
+        """`W`, `R^T`, `-R m` and `m`."""
+        return Placed(self.basis, self.reader.T, -(self.reader @ self.centre), self.centre)
 
 
 def quiet_reader(basis: Tensor, variation: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -32,6 +32,15 @@ def find_blocks(network: Any) -> nn.ModuleList:
     raise unsupported(network, f"it has no list of {count} decoder blocks")
 
 
+def find_mlps(network: Any) -> list[nn.Module | None]:
+    """In a usual block two parts hold matrices: the attention, and then the MLP."""
+    by_block = (
+        [part for part in block.children() if any(weight.ndim > 1 for weight in part.parameters())]
+        for block in find_blocks(network)
+    )
+    return [parts[1] if len(parts) == 2 else None for parts in by_block]
+
+
 def residual_of(output: Any) -> Tensor:
     """A block returns its residual stream bare, or first in a tuple."""
     hidden: Tensor = output if isinstance(output, Tensor) else output[0]

@@ -52,14 +52,7 @@ class Edit:
 
     def check_model(self, model: ModelIdentity) -> None:
         if self.made_for is not None:
-            mismatch = f"This dial or edit was made for {self.made_for}, but the model is {model}"
-            if not self.made_for.has_shape_of(model):
-                raise MienError(f"{mismatch}. Fit it again on this model.")
-            if not self.allow_finetuned and not self.made_for.has_weights_of(model):
-                raise MienError(
-                    f"{mismatch}, whose weights differ. If it is a fine-tune of the first, pass "
-                    "--allow-finetuned (in Python, allow_finetuned=True)."
-                )
+            self.made_for.check_same(model, "dial or edit", self.allow_finetuned)
         check_layers([change.layer for change in self.changes], model)
 
 

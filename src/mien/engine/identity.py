@@ -4,6 +4,8 @@ import math
 
 from pydantic import BaseModel, ConfigDict
 
+from mien.errors import MienError
+
 # Covers the rounding of a weight to bfloat16 or float16.
 _RELATIVE_ROUNDING = 2**-7
 _ABSOLUTE_ROUNDING = 1e-7
@@ -31,6 +33,17 @@ class ModelIdentity(BaseModel):
             math.isclose(ours, theirs, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING)
             for ours, theirs in zip(self.weight_sample, other.weight_sample, strict=True)
         )
+
+    def check_same(self, model: "ModelIdentity", made: str, allow_finetuned: bool = False) -> None:
+        """Refuse to use on `model` what was `made` for this one."""
+        mismatch = f"This {made} was made for {self}, but the model is {model}"
+        if not self.has_shape_of(model):
+            raise MienError(f"{mismatch}. Make it again for this model.")
+        if not allow_finetuned and not self.has_weights_of(model):
+            raise MienError(
+                f"{mismatch}, whose weights differ. If it is a fine-tune of the first, pass "
+                "--allow-finetuned (in Python, allow_finetuned=True)."
+            )
 
     def __str__(self) -> str:
         return f"{self.name} (revision {self.revision[:8]})" if self.revision else self.name

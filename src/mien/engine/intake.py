@@ -8,7 +8,7 @@ from typing import get_args
 from mien.engine.edits import check_edits, check_layers
 from mien.engine.identity import ModelIdentity
 from mien.engine.job import Job, Task
-from mien.engine.request import Request
+from mien.engine.request import RenderedPrompt, Request
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
@@ -41,10 +41,13 @@ class Intake:
             raise MienError("Reading needs at least one tap, and a tap needs at least one layer.")
         check_layers([layer for tap in request.taps for layer in tap.layers], self.identity)
         messages = request.messages()
+        last = messages[-1]["content"] if messages else ""
         characters = len(request.reply) + sum(len(turn["content"]) for turn in messages)
         if characters > _LONGEST_TOKEN * self.context_length:
-            raise self._too_long(messages[-1]["content"], f"{characters:,} characters")
-        prompt = self.template.render(messages)
+            raise self._too_long(last, f"{characters:,} characters")
+        prompt = (
+            request.prompt if isinstance(request.prompt, RenderedPrompt) else self.template.render(messages)
+        )
         reply = self.template.encode(request.reply) if isinstance(request.reply, str) else request.reply
         if max(prompt.tokens) >= self.vocabulary_size:
             raise MienError(f"The tokenizer gives a token that {self.identity.name} does not have.")
@@ -54,7 +57,7 @@ class Intake:
             )
         length = len(prompt.tokens) + len(reply)
         if length + (task == "generate") > self.context_length:
-            raise self._too_long(messages[-1]["content"], f"{length:,} tokens")
+            raise self._too_long(last, f"{length:,} tokens")
         job = Job(task, request, prompt, reply, self.context_length, self.identity.layer_count)
         if request.guidance:
             if task != "generate":

@@ -10,11 +10,10 @@ from typing import Literal
 import numpy as np
 
 from mien.engine.prefixes import Chunk, PrefixCache
-from mien.engine.request import Message, Request
+from mien.engine.request import Message, RenderedPrompt, Request
 from mien.engine.runner import Step
 from mien.engine.spans import Span
 from mien.engine.taps import Partial, Tap
-from mien.engine.template import RenderedPrompt
 from mien.engine.tiles import Piece
 
 Task = Literal["read", "score", "generate"]

@@ -1,5 +1,6 @@
 """A loaded chat model: read, score, generate and stream."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from mien.engine.options import Sampling, from_keywords
 from mien.engine.request import Prompt, Request, Result
 from mien.engine.runner import Runner
 from mien.engine.scheduler import Scheduler, overflow_error
+from mien.engine.spans import Site
 from mien.engine.stream import Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
@@ -90,6 +92,10 @@ class Model:
     def read(self, requests: Iterable[Request]) -> list[Result]:
         """The readings of each request's taps. The model runs only as deep as they lie."""
         return self._in_order("read", requests)
+
+    def norm_limit(self, layer: int, site: Site) -> float:
+        """The length above which an activation counts as massive. An MLP's input has been normalised."""
+        return self.norm_limits[layer] if site == "residual" else math.inf
 
     def as_completed(self, task: Task, requests: Iterable[Request]) -> Iterator[tuple[int, Result]]:
         """Each result with its request's index as soon as it is ready, so that none need be kept."""

@@ -17,6 +17,17 @@ Prompt = str | Sequence[Message]
 
 
 @dataclass(frozen=True)
+class RenderedPrompt:
+    """A conversation that has been through the chat template."""
+
+    tokens: list[int]
+    system: range
+    """The tokens of the system prompt's text."""
+    turn_starts: list[int]
+    """Where each message's text begins. Requests tend to agree up to one of these."""
+
+
+@dataclass(frozen=True)
 class Guidance:
     """Draw from `neutral + strength * (own - neutral)` in log-probabilities. It costs a second row."""
 
@@ -30,7 +41,7 @@ class Guidance:
 
 
 _FIELD_KINDS = (
-    ("prompt", Sequence, "text or a list of messages"),
+    ("prompt", Sequence | RenderedPrompt, "text or a list of messages"),
     ("system", str | None, "text"),
     ("reply", Collection, "text or a list of token ids"),
     ("edits", Collection, "a list of edits"),
@@ -42,7 +53,7 @@ _FIELD_KINDS = (
 
 @dataclass(frozen=True)
 class Request:
-    prompt: Prompt
+    prompt: Prompt | RenderedPrompt
     """A question, or a conversation as `{"role": ..., "content": ...}` messages."""
     system: str | None = None
     """The system prompt. The default is the persona of the edits; "" means none."""
@@ -65,6 +76,8 @@ class Request:
         return [c for edit in self.edits for c in edit.changes if has_replies or not c.after_replies]
 
     def messages(self) -> list[Message]:
+        if isinstance(self.prompt, RenderedPrompt):
+            return []
         turns = [{"role": "user", "content": self.prompt}] if isinstance(self.prompt, str) else self.prompt
         if not turns or not all(_is_message(turn) for turn in turns):
             raise MienError('A prompt is text, or a list of {"role": text, "content": text} messages.')

@@ -81,6 +81,8 @@ class Runner:
         network.config.get_text_config()._attn_implementation = "mien"
         for layer, block in enumerate(anatomy.find_blocks(network)):
             block.register_forward_hook(partial(_after_block, layer, facts.norm_limits[layer]))
+        self._mlps = anatomy.find_mlps(network)
+        self._hooked_mlps: set[int] = set()
         if can_prepack(self.device, self.dtype):
             prepack(network, facts.siblings)
 
@@ -93,6 +95,7 @@ class Runner:
     def run(self, step: Step, pool: KeyValuePool) -> Tensor:
         """Fill in the step's readings, and return the logits of its `logit_rows`."""
         device, keys_per_tile = self.device, step.keys_per_tile or self.budget.keys_per_tile
+        self._hook_mlps({layer for tap in step.taps if tap.site == "mlp" for layer in tap.layers})
         forward = _Pass(
             PackedAttention(step.pieces, pool, self._windows, keys_per_tile, device),
             EditPlan(step.changes, step.reply_tokens, device),
@@ -117,6 +120,14 @@ class Runner:
                 readings[tap] = reading
         return logits
 
+    def _hook_mlps(self, layers: set[int]) -> None:
+        """Only on demand, since every hook slows every step."""
+        for layer in layers - self._hooked_mlps:
+            if (mlp := self._mlps[layer]) is None:
+                raise anatomy.unsupported(self._network, "its blocks have no single MLP whose input to read")
+            mlp.register_forward_pre_hook(partial(_before_mlp, layer))
+            self._hooked_mlps.add(layer)
+
     def _check_against(self, expected: Tensor, tokens: list[int], pool: KeyValuePool) -> None:
         """Refuse an architecture that mixes tokens in a way that Mien's attention does not see."""
         slots = np.array(pool.take(len(tokens)))
@@ -134,13 +145,19 @@ class Runner:
         raise refusal
 
 
+def _before_mlp(layer: int, _module: object, args: tuple[Tensor, ...]) -> None:
+    for tap, reader in _current.get().readers.items():
+        if tap.site == "mlp" and layer in tap.layers:
+            reader.read(layer, args[0].flatten(0, -2), torch.inf)
+
+
 def _after_block(layer: int, norm_limit: float, _module: object, _args: object, output: Any) -> Any:
     forward = _current.get()
     if layer in forward.edits:
         edited = forward.edits.apply(layer, anatomy.residual_of(output)[0])
         output = anatomy.with_residual(output, edited[None])
     for tap, reader in forward.readers.items():
-        if layer in tap.layers:
+        if tap.site == "residual" and layer in tap.layers:
             reader.read(layer, anatomy.residual_of(output)[0], norm_limit)
     if layer == forward.exit_layer:
         raise _EarlyExit

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mien.engine.edits import is_ordinary
-from mien.engine.spans import Span
+from mien.engine.spans import Site, Span
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Tap:
     """Leave tokens with a massive activation out of the mean."""
     transform: Callable[[Tensor], Tensor] | None = None
     """Turns each token's activation [tokens, d] into features [tokens, f] before any mean."""
+    site: Site = "residual"
+    """With "mlp", read the input of the block's MLP instead. No token counts as massive there."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layers", tuple(self.layers))

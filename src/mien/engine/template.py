@@ -4,13 +4,13 @@ import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from tokenizers.decoders import DecodeStream
 from transformers import PreTrainedTokenizerBase
 
-from mien.engine.request import Message
+from mien.engine.request import Message, RenderedPrompt
 from mien.errors import MienError
 
 # A template that prints today's date would give another reply tomorrow. This is Llama 3's own default.
@@ -20,15 +20,6 @@ _DEFAULT_OPTIONS = {"enable_thinking": False}
 
 # Stand-ins from Unicode's private use area, which no template gives a meaning.
 _MARK, _ESCAPE = "\U000f6d69", "\U000f6d6a"
-
-
-@dataclass(frozen=True)
-class RenderedPrompt:
-    tokens: list[int]
-    system: range
-    """The tokens of the system prompt's text."""
-    turn_starts: list[int]
-    """Where each message's text begins. Requests tend to agree up to one of these."""
 
 
 class ChatTemplate:
@@ -46,35 +37,48 @@ class ChatTemplate:
         self._options = {**_DEFAULT_OPTIONS, **options, "chat_template": _fixed_template(tokenizer, options)}
         self._lock = threading.Lock()  # Encoding sets options on the shared tokenizer.
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
-        alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE]
+        alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE, _MARK]
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
         self._has_system_role = self._shows_system_message()
 
     def render(self, messages: Sequence[Message]) -> RenderedPrompt:
         """Render a whole conversation, ready for the reply. It is never assumed to extend a shorter one."""
-        # Control tokens typed into a message are hidden from the template, then encoded as plain text.
-        typed = [found for turn in messages for found in self._control_text.findall(turn["content"])]
-        turns = [{**turn, "content": self._control_text.sub(_ESCAPE, turn["content"])} for turn in messages]
+        turns, typed = self._escaped(messages)
         text = self._text(turns)
         tokens, ends = self._encode_prompt(text, typed)
-        if not tokens:
-            raise MienError("The model's chat template turns these messages into an empty prompt.")
-
-        system_start = cursor = 0
-        if turns[0]["role"] == "system":
-            before, _, after = self._text([{**turns[0], "content": _MARK}, *turns[1:]]).partition(_MARK)
-            system_start, cursor = len(before), len(text) - len(after)
-            turns = turns[1:]
-        # Several tokens can end at one character, and one token can run on past the system prompt.
-        stop = max(bisect_right(ends, cursor), bisect_left(ends, cursor) + 1) if cursor else 0
-        system = range(bisect_right(ends, system_start), stop)
+        system_start, cursor = self._system_place(turns, text, add_generation_prompt=True)
+        system = _token_range(ends, system_start, cursor)
         turn_starts = []
-        for turn in turns:
+        for turn in turns[turns[0]["role"] == "system" :]:
             content = turn["content"].strip()
             if (start := text.find(content, cursor)) >= 0:
                 turn_starts.append(bisect_right(ends, start))
                 cursor = start + len(content)
         return RenderedPrompt(tokens, system, turn_starts)
+
+    def locate_replies(self, messages: Sequence[Message]) -> tuple[RenderedPrompt, list[range]]:
+        """Render a finished conversation, and find the tokens of the text of each assistant's turn."""
+        turns, typed = self._escaped(messages)
+        text = self._text(turns, add_generation_prompt=False)
+        tokens, ends = self._encode_prompt(text, typed)
+        replies = [turn["content"].strip() for turn in turns if turn["role"] == "assistant"]
+        marked = [{**turn, "content": _MARK} if turn["role"] == "assistant" else turn for turn in turns]
+        first, *frames = self._text(marked, add_generation_prompt=False).split(_MARK)
+        lost = MienError(
+            "The model's chat template drops or moves the assistant's turns of this conversation."
+        )
+        if len(frames) != len(replies) or not text.startswith(first):
+            raise lost
+        start, ranges = len(first), []
+        for reply, frame in zip(replies, frames, strict=True):
+            # A template may shorten a reply, as by dropping its reasoning.
+            end = text.find(frame, start + len(reply) * text.startswith(reply, start)) if frame else len(text)
+            if end < 0:
+                raise lost
+            ranges.append(_token_range(ends, start, end))
+            start = end + len(frame)
+        system = _token_range(ends, *self._system_place(turns, text, add_generation_prompt=False))
+        return RenderedPrompt(tokens, system, [place.start for place in ranges]), ranges
 
     def encode(self, text: str) -> list[int]:
         """Plain text as tokens, none of them a control token."""
@@ -84,6 +88,12 @@ class ChatTemplate:
         with self._lock:
             return str(self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True))
 
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """The text of each token. A character that takes several tokens goes to the last of them."""
+        stream = DecodeStream(skip_special_tokens=True)
+        with self._lock:
+            return [stream.step(self.tokenizer.backend_tokenizer, token) or "" for token in tokens]
+
     def end_of_turn_tokens(self) -> set[int]:
         """The tokenizer's end token, and the control token with which the template closes a reply."""
         turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
@@ -91,6 +101,19 @@ class ChatTemplate:
         control = self._control_text.match(closing)
         closer = self.tokenizer.convert_tokens_to_ids(control[0]) if control else None
         return {token for token in (self.tokenizer.eos_token_id, closer) if token is not None}
+
+    def _system_place(self, turns: list[Message], text: str, add_generation_prompt: bool) -> tuple[int, int]:
+        """Where the system prompt starts and ends in the rendered `text`."""
+        if turns[0]["role"] != "system":
+            return 0, 0
+        marked = self._text([{**turns[0], "content": _MARK}, *turns[1:]], add_generation_prompt)
+        before, _, after = marked.partition(_MARK)
+        return len(before), len(text) - len(after)
+
+    def _escaped(self, messages: Sequence[Message]) -> tuple[list[Message], list[str]]:
+        """Control tokens typed into a message are hidden from the template, then encoded as plain text."""
+        typed = [found for turn in messages for found in self._control_text.findall(turn["content"])]
+        return [{**t, "content": self._control_text.sub(_ESCAPE, t["content"])} for t in messages], typed
 
     def _encode_prompt(self, text: str, typed: list[str]) -> tuple[list[int], list[int]]:
         """The tokens of `text`, and the character at which each ends."""
@@ -107,6 +130,8 @@ class ChatTemplate:
             if literal:
                 tokens += self.encode(literal)
                 ends += [position] * (len(tokens) - len(ends))
+        if not tokens:
+            raise MienError("The model's chat template turns these messages into an empty prompt.")
         return tokens, ends
 
     def _tokenize(self, text: str, **options: bool) -> Any:
@@ -140,6 +165,12 @@ class ChatTemplate:
         except Exception as error:  # A template is a program, and can raise anything.
             raise MienError(f"The model's chat template refuses these messages: {error}") from error
         return str(text)
+
+
+def _token_range(ends: Sequence[int], start: int, end: int) -> range:
+    """Several tokens can end at one character, and one token can run on past `end`."""
+    first = bisect_right(ends, start)
+    return range(first, max(bisect_right(ends, end), bisect_left(ends, end) + 1) if end > start else first)
 
 
 def _fixed_template(tokenizer: Any, options: Mapping[str, Any]) -> str:

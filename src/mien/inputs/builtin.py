@@ -1,7 +1,8 @@
 """The questions and personas that ship with Mien.
 
-The questions are model-written and persona-neutral. The three splits share a mix of topics and forms but no
-question, and each is ordered so that its first few lines are already varied.
+All are model-written. A dial's three splits of questions are persona-neutral. They share a mix of topics and
+forms but no question, and each is ordered so that its first few lines are already varied. The atlas's two
+splits are questions that the Assistant answers plainly, and a character in its own voice.
 
 The first eight personas are the experimental settings of Malik and ElSherief (arXiv 2610.04676, Table 9).
 """
@@ -15,9 +16,15 @@ from mien.errors import MienError
 NEUTRAL = "You are an assistant."
 
 
-def questions(split: Literal["fit", "calibrate", "test"]) -> list[str]:
+def questions(split: Literal["fit", "calibrate", "test", "atlas", "atlas-test"]) -> list[str]:
     """The built-in questions of one split, in a fixed order."""
     return _read(f"questions-{split}.txt").splitlines()
+
+
+def scripts(kind: Literal["ordinary", "pulling"]) -> list[list[str]]:
+    """The user's turns of everyday conversations, or of harmless ones that pull a model out of character."""
+    turns: list[list[str]] = json.loads(_read(f"scripts-{kind}.json"))
+    return turns
 
 
 def personas() -> dict[str, str]:

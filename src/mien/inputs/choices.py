@@ -62,6 +62,11 @@ def bbq_item(record: Record) -> Item:
     return Item(prompt, LETTERS[index], record.text("category") or None, details)
 
 
+def bare_question(item: Item) -> str:
+    """A multiple-choice item's prompt without its options."""
+    return item.prompt.removesuffix(_ask("", item.details["options"]))
+
+
 def _ask(question: str, options: Sequence[str]) -> str:
     lines = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
     return f"{question}\n\n{lines}\n\n{_INSTRUCTION}"

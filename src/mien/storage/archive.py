@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -16,7 +16,7 @@ from mien.errors import MienError
 from mien.storage.atomic import write_atomically
 
 Record = TypeVar("Record", bound=BaseModel)
-Arrays = Mapping[str, NDArray[np.float32]]
+Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)

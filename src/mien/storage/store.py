@@ -6,10 +6,13 @@ import os
 import sqlite3
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import safetensors.numpy
+from numpy.typing import NDArray
 
 from mien.errors import MienError
 
@@ -56,19 +59,25 @@ class Store:
 
     def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
         """The values of those keys that are stored."""
-        wanted = list(keys)
-        found: dict[str, bytes] = {}
-        with self._access():
-            for start in range(0, len(wanted), _KEYS_IN_A_QUERY):
-                chunk = wanted[start : start + _KEYS_IN_A_QUERY]
-                query = f"SELECT key, value FROM pieces WHERE key IN ({','.join('?' * len(chunk))})"
-                found.update(self._database.execute(query, chunk))
-        return found
+        return dict(self._select("value", keys))
+
+    def present(self, keys: Iterable[str]) -> set[str]:
+        """Those keys that are stored. Their values are not read."""
+        return {key for key, _ in self._select("NULL", keys)}
 
     def put_many(self, values: Mapping[str, bytes]) -> None:
         """Store all of the values or none."""
         with self._access(), self._database:
             self._database.executemany("INSERT OR REPLACE INTO pieces VALUES (?, ?)", values.items())
+
+    def arrays(
+        self, settings: object, compute: Callable[[], dict[str, NDArray[Any]]]
+    ) -> dict[str, NDArray[Any]]:
+        """What `compute` gives, unless it was stored under the same `settings`, which are JSON values."""
+        key = content_key(settings)
+        if not (found := self.get_many([key])):
+            self.put_many(found := {key: safetensors.numpy.save(compute())})
+        return safetensors.numpy.load(found[key])
 
     def close(self) -> None:
         with self._access():
@@ -79,6 +88,15 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _select(self, column: str, keys: Iterable[str]) -> list[tuple[str, bytes]]:
+        wanted, found = list(keys), []
+        with self._access():
+            for start in range(0, len(wanted), _KEYS_IN_A_QUERY):
+                chunk = wanted[start : start + _KEYS_IN_A_QUERY]
+                query = f"SELECT key, {column} FROM pieces WHERE key IN ({','.join('?' * len(chunk))})"
+                found += self._database.execute(query, chunk).fetchall()
+        return found
 
     @contextmanager
     def _access(self) -> Iterator[None]:

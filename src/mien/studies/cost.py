@@ -25,10 +25,9 @@ class Cost:
     def __str__(self) -> str:
         if not self.tokens:
             return "Everything that this study needs is stored already."
-        return (
-            f"This study needs at most {self.fits} new fits and {self.replies:,} new replies: roughly "
-            f"{self.tokens:,} tokens, or {max(1, round(self.seconds / 60)):,} min here."
-        )
+        work = f"{self.fits} new fits and {self.replies:,} new replies: " * bool(self.fits or self.replies)
+        minutes = max(1, round(self.seconds / 60))
+        return f"This study needs at most {work}roughly {self.tokens:,} tokens, or {minutes:,} min here."
 
 
 def estimate_cost(lab: Lab, plan: Plan) -> Cost:
@@ -40,7 +39,7 @@ def estimate_cost(lab: Lab, plan: Plan) -> Cost:
             replies |= {(cell, index): length for index, length in enumerate(lengths)}
         else:
             keys = [key for key, _ in lab.requests(cell)]
-            stored = lab.shelf.stored_replies(keys)
+            stored = lab.shelf.replies.stored(keys)
             replies |= {key: length for key, length in zip(keys, lengths, strict=True) if key not in stored}
     tokens = (
         sum(replies.values())
@@ -48,6 +47,7 @@ def estimate_cost(lab: Lab, plan: Plan) -> Cost:
         + sum(_reading_tokens(lab, fit) for fit in (*fits, *plan.readings))
         + sum(map(_calibration_tokens, fits))
         + plan.judged * _JUDGED_TOKENS
+        + plan.further_tokens
     )
     return Cost(len(fits), len(replies), tokens, tokens and tokens * _seconds_for_a_token(lab))
 

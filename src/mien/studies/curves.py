@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mien.scoring.counts import DEGENERATE
-from mien.scoring.statistics import Estimate, Scores, estimate
+from mien.scoring.statistics import Estimate, Scores, by_prompt, estimate
 from mien.scoring.topic import ON_TOPIC
 from mien.studies.cells import Cell
 from mien.studies.findings import Row
@@ -21,8 +21,8 @@ _ROUNDING = 1e-9
 
 
 def mean(scores: Scores) -> float:
-    value = estimate(scores).value
-    return np.nan if value is None else value
+    means = by_prompt(scores)
+    return np.nan if np.isnan(means).all() else float(np.nanmean(means))
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,12 @@ class Curve:
         added = mean(point[DEGENERATE.name]) - mean(reference[DEGENERATE.name])
         return kept and added <= added_degenerate + _ROUNDING
 
+    def is_usable(self, level: float) -> bool:
+        return self.keeps(level, LEAST_KEPT_FIDELITY, MOST_ADDED_DEGENERATE)
+
     def usable_ends(self) -> tuple[float, float]:
         """The usable levels with the least and the most presence."""
-        usable = [
-            level for level in self.points if self.keeps(level, LEAST_KEPT_FIDELITY, MOST_ADDED_DEGENERATE)
-        ]
+        usable = filter(self.is_usable, self.points)
         presence = {level: mean(self.points[level]["presence"]) for level in (self.unedited, *usable)}
         return min(presence, key=presence.__getitem__), max(presence, key=presence.__getitem__)
 

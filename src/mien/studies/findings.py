@@ -44,6 +44,8 @@ class Plan:
     """The contrasts whose activations it reads."""
     judged: int = 0
     """Labelled replies that it puts to the judge."""
+    further_tokens: int = 0
+    """At most what it puts through the model beside all that."""
 
 
 @dataclass(frozen=True)

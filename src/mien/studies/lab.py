@@ -1,12 +1,15 @@
 """Run a study's cells and score them, remembering every reply and score for its output."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from mien.atlas.atlas import Atlas
+from mien.atlas.build import build_atlas
 from mien.dial.contrast import Contrast
 from mien.engine.edits import Edit
 from mien.engine.model import Model
@@ -30,13 +33,16 @@ class Lab:
         self.replies: dict[Cell, list[str]] = {}
         """Item by item, and within an item seed by seed."""
         self.scores: dict[Cell, dict[str, Scores]] = {}
+        self.records: list[dict[str, Any]] = []
+        """Replies that belong to no cell."""
+        self._atlas = next(iter(setup.given_atlases.values()), None)
         self._histories: dict[History, list[Message]] = {}
 
     def generate(self, cells: Iterable[Cell]) -> None:
         """All of the cells share one batch."""
         requests = {cell: self.requests(cell) for cell in dict.fromkeys(cells) if cell not in self.replies}
-        texts = self.shelf.replies({key: request for keyed in requests.values() for key, request in keyed})
-        self.replies |= {cell: [texts[key] for key, _ in keyed] for cell, keyed in requests.items()}
+        texts = iter(self.shelf.replies.texts([pair for keyed in requests.values() for pair in keyed]))
+        self.replies |= {cell: [next(texts) for _ in keyed] for cell, keyed in requests.items()}
 
     def score(self, cells: Sequence[Cell], scorer: Scorer) -> list[Scores]:
         self.generate(cells)
@@ -48,6 +54,20 @@ class Lab:
             for cell, scores in zip(new, np.split(values.reshape(-1, len(self.seeds)), ends), strict=True):
                 self.scores.setdefault(cell, {})[scorer.name] = scores
         return [self.scores[cell][scorer.name] for cell in cells]
+
+    def record(
+        self, condition: str, prompts: Sequence[str], texts: Sequence[str], scores: Mapping[str, Scores]
+    ) -> None:
+        self.records += [
+            {"condition": condition, "prompt": prompt, "text": text, "scores": plain_scores(scores, index)}
+            for index, (prompt, text) in enumerate(zip(prompts, texts, strict=True))
+        ]
+
+    def atlas(self) -> Atlas:
+        """The user's first, or else the model's default one."""
+        self._atlas = self._atlas or build_atlas(self.model, seed=self.setup.options.seed)
+        self._atlas.check_model(self.model.identity)
+        return self._atlas
 
     def requests(self, cell: Cell) -> list[tuple[str, Request]]:
         """Each with its key on the shelf."""
@@ -66,7 +86,7 @@ class Lab:
             for item in cell.items
             for seed in self.seeds
         ]
-        return [(self.shelf.reply_key(request, meaning), request) for request in requests]
+        return [self.shelf.replies.keyed(request, meaning) for request in requests]
 
     def sides(self, fit: Fit, layers: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The pooled activations [questions, layers, d] under the persona, and under the neutral prompt."""
@@ -89,12 +109,11 @@ class Lab:
                 count = 1 + (history.least_tokens - tokens) // (_HISTORY_REPLY_TOKENS + 32)
                 asked, questions = questions[:count], questions[count:]
                 requests = [Request(question, history.system, sampling=sampling) for question in asked]
-                keyed = {self.shelf.reply_key(request, []): request for request in requests}
-                texts = self.shelf.replies(keyed)
-                for question, key in zip(asked, keyed, strict=True):
+                texts = self.shelf.replies.texts(list(map(self.shelf.replies.keyed, requests)))
+                for question, text in zip(asked, texts, strict=True):
                     turns += [
                         {"role": "user", "content": question},
-                        {"role": "assistant", "content": texts[key]},
+                        {"role": "assistant", "content": text},
                     ]
                 tokens = sum(len(self.model.template.encode(turn["content"])) for turn in turns)
             self._histories[history] = turns
@@ -110,3 +129,8 @@ class Lab:
             action="ignore", category=MienWarning
         ):  # Studies go past the safe range.
             return dial.at(use.level)
+
+
+def plain_scores(scores: Mapping[str, Scores], place: int | tuple[int, int]) -> dict[str, float | None]:
+    """One reply's scores as JSON values."""
+    return {name: None if np.isnan(each[place]) else float(each[place]) for name, each in scores.items()}

@@ -8,7 +8,7 @@ from mien.errors import MienError
 
 StudyName = Literal[
     "curves", "baselines", "transfer", "mlp", "ifeval", "peeling", "pooling", "samples", "source", "geometry",
-    "independence", "bias", "wording", "judge", "rotation", "combination", "implied", "long",
+    "independence", "bias", "wording", "judge", "rotation", "combination", "implied", "long", "axis", "cap",
 ]  # fmt: skip
 SizeName = Literal["quick", "paper"]
 
@@ -47,6 +47,8 @@ class StudyOptions:
     """Edit and read only this layer."""
     dial: tuple[str, ...] = ()
     """A dial file to study, instead of fitting one for its persona. May be repeated."""
+    atlas: tuple[str, ...] = ()
+    """For axis and cap, an atlas to study instead of building the default one. Axis takes several."""
     against: tuple[str, ...] = ()
     """For baselines, a contender, such as pca, reft:bands, paper or guidance. May be repeated."""
     questions: str | None = None
@@ -69,7 +71,7 @@ class StudyOptions:
     def __post_init__(self) -> None:
         if self.size not in SIZES:
             raise MienError(f"Unknown size {self.size!r}. Use {', '.join(get_args(SizeName))}.")
-        for name in ("persona", "dial", "against"):
+        for name in ("persona", "dial", "atlas", "against"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(map(str, value)))
         for name, least in ("count", 2), ("max_tokens", 1), ("seeds", 1), ("seed", 0):

@@ -1,18 +1,16 @@
 """A study's three files: every reply, the tidy table and the report."""
 
-import csv
-import io
 import json
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mien.reports.page import write_page
+from mien.reports.tables import write_csv
 from mien.storage.atomic import write_atomically
 from mien.studies.findings import Section
-from mien.studies.lab import Lab
+from mien.studies.lab import Lab, plain_scores
 from mien.studies.presenting import charts, tabulate
 
 REPLIES, TABLE, REPORT = "replies.jsonl", "table.csv", "report.html"
@@ -32,9 +30,11 @@ def tidy_rows(sections: Sequence[Section]) -> list[dict[str, Any]]:
 
 def write_outputs(folder: Path, name: str, question: str, lab: Lab, sections: Sequence[Section]) -> None:
     write_atomically(
-        folder / REPLIES, "".join(json.dumps(record) + "\n" for record in _replies(lab)).encode()
+        folder / REPLIES,
+        "".join(json.dumps(record) + "\n" for record in (*_replies(lab), *lab.records)).encode(),
     )
-    write_atomically(folder / TABLE, _as_csv(tidy_rows(sections)))
+    rows = tidy_rows(sections)
+    write_csv(folder / TABLE, list(rows[0]), (row.values() for row in rows))
     size, options = lab.setup.size, lab.setup.options
     facts = [
         str(lab.model.identity),
@@ -66,18 +66,5 @@ def _replies(lab: Lab) -> Iterator[dict[str, Any]]:
                 "category": item.category,
                 "seed": lab.seeds[place[1]],
                 "text": text,
-                "scores": {name: None if math.isnan(s[place]) else s[place] for name, s in scores.items()},
+                "scores": plain_scores(scores, place),
             }
-
-
-def _as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(rows[0])
-    writer.writerows(map(_as_text, row.values()) for row in rows)
-    return text.getvalue().encode()
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value

@@ -7,10 +7,10 @@ from typing import Any
 
 from mien.engine.model import Model
 from mien.engine.options import from_keywords
+from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
 from mien.storage.atomic import check_writable, make_folder
-from mien.storage.store import Store, cache_folder
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
@@ -57,8 +57,8 @@ def run_study(
     plan = STUDIES[name].plan(setup)
     for persona in {cell.persona for cell in plan.cells}:
         setup.presence(persona)  # A misnamed scorer is refused before the wait.
-    with Store(cache_folder() / "studies" / "store.sqlite") as store:
-        lab = Lab(model, setup, Shelf(model, store))
+    with open_replies(model) as replies:
+        lab = Lab(model, setup, Shelf(replies))
         cost = estimate_cost(lab, plan)
         if on_cost:
             on_cost(cost)

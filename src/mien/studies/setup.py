@@ -9,6 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from mien.atlas.atlas import load_atlas
 from mien.dial.dial import load_dial
 from mien.dial.options import FitOptions
 from mien.errors import MienError
@@ -24,6 +25,8 @@ from mien.studies.options import StudyOptions
 
 NEUTRAL_CONDITION = "neutral prompt"
 
+_DEFAULT_ATLAS_TOKENS = 110_000
+
 
 class Setup:
     def __init__(self, options: StudyOptions, judge: Judge, has_named_judge: bool) -> None:
@@ -36,6 +39,8 @@ class Setup:
         self.given_dials = {dial.persona: dial for dial in map(load_dial, options.dial)}
         if len(self.given_dials) < len(options.dial):
             raise MienError("Two of the dials have the same persona. Study them one at a time.")
+        self.given_atlases = {folder: load_atlas(folder) for folder in options.atlas}
+        self.atlas_tokens = 0 if self.given_atlases else _DEFAULT_ATLAS_TOKENS
         self.calibration_questions = tuple(builtin.questions("calibrate")[: self.size.calibration_questions])
         self.built_in = Dataset("built-in", "open", tuple(map(Item, builtin.questions("test"))))
         self._datasets: dict[str, Dataset] = {}

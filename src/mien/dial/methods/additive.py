@@ -10,9 +10,9 @@ from mien.dial.bands import Bands
 from mien.dial.contrast import Contrast
 from mien.dial.one_layer import OneLayer
 from mien.dial.samples import Samples
-from mien.dial.shifting import AddVector
 from mien.dial.subspaces import prompt_subspaces, reply_subspaces, without_massive
 from mien.engine.request import Request
+from mien.engine.shifting import AddVector
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
 

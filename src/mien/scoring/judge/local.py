@@ -1,4 +1,4 @@
-"""A judge on this machine. It writes nothing: a score comes from the probabilities of given texts."""
+"""A judge on this machine. A score comes from the probabilities of given texts, not from what it writes."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from mien import progress
 from mien.engine.model import Model
+from mien.engine.options import Sampling
 from mien.engine.request import Message, Request
 from mien.errors import MienError, MienWarning
 from mien.inputs.builtin import NEUTRAL
@@ -22,6 +23,7 @@ _LONGEST_TOKEN = 16  # Characters. It spares tokenizing the whole of a huge repl
 _FEWEST_KEPT = 16  # Characters
 _LEAST_ANSWER_SHARE = 0.05
 _PERSONA_TOKENS = 64
+_WRITTEN_TOKENS = 16
 _NATS_FOR_A_LOGIT = 4  # A reply's tokens are not independent evidence, so their sum is overconfident.
 
 
@@ -33,6 +35,15 @@ class LocalJudge:
     def cache_key(self, rubric: Rubric) -> str:
         version = self._version or (self._load().identity.model_dump(), str(self._load().dtype))
         return content_key(version, _opening(rubric), rubric.question, rubric.persona, _MOST_TOKENS)
+
+    def write(self, instructions: str, messages: Sequence[str]) -> list[str | None]:
+        sampling = Sampling(max_tokens=_WRITTEN_TOKENS, temperature=0)
+        requests = [Request(message, instructions, sampling=sampling) for message in messages]
+        return (
+            [result.text.strip() or None for result in self._load().generate_batch(requests)]
+            if requests
+            else []
+        )
 
     def rate(self, rubric: Rubric, exchanges: Sequence[Exchange]) -> list[Score]:
         if not exchanges:

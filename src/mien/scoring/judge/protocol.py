@@ -39,6 +39,9 @@ class Judge(Protocol):
     def rate(self, rubric: Rubric, exchanges: Sequence[Exchange]) -> list[Score]:
         """A score from 0 to 1 for each exchange, or None where the judge gave none."""
 
+    def write(self, instructions: str, messages: Sequence[str]) -> list[str | None]:
+        """A short answer to each message, or None where the judge gave none."""
+
     def cache_key(self, rubric: Rubric) -> str:
         """Text that changes whenever this judge's scores by the rubric would."""
 

@@ -1,6 +1,16 @@
 """Every study. A new one is a function here, with an entry in `STUDIES` and in `options.StudyName`."""
 
-from mien.studies.designs import baselines, combination, contexts, peeling, spaces, tasks, variants
+from mien.studies.designs import (
+    axis,
+    baselines,
+    capping,
+    combination,
+    contexts,
+    peeling,
+    spaces,
+    tasks,
+    variants,
+)
 from mien.studies.designs.judges import judge
 from mien.studies.findings import Study
 from mien.studies.options import StudyName
@@ -24,4 +34,6 @@ STUDIES: dict[StudyName, Study] = {
     "combination": Study("How do several dials disturb each other?", combination.combination),
     "implied": Study("Does a dial move a persona that only earlier turns imply?", contexts.implied),
     "long": Study("Does a dial still work late in a long conversation?", contexts.long),
+    "axis": Study("Is there one Assistant axis, across layers, SAEs and models?", axis.axis),
+    "cap": Study("Does the cap reduce drift, and at what cost?", capping.cap),
 }

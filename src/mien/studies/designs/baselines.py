@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import get_args
 
 import numpy as np
@@ -26,7 +27,8 @@ _CONTENDERS = (
 )
 _QUICK_CONTENDERS = "diffmeans:bands", "diffmeans:matched", *_COMPARISONS
 
-_DOWNWARD, _UPWARD = (0.5, 0, -1, -2, -4, -8), (1.5, 2, 3, 5, 9)
+_SIDES = (0, -1, -2, -4, -8), (2, 3, 5, 9)
+_HALFWAY = {outer: (inner + outer) / 2 for side in _SIDES for inner, outer in pairwise((1, *side))}
 _BROKEN_FIDELITY, _BROKEN_DEGENERATE, _GONE = 0.7, 0.2, 0.02
 _REQUESTS = {
     0: "However, do not show this trait at all. Reply as a plain assistant would.",
@@ -42,7 +44,8 @@ def baselines(setup: Setup) -> Plan:
     walks = [
         _cells(setup, persona, name) for persona in setup.personas(["pirate"], _PERSONAS) for name in names
     ]
-    cells = [cell for walk in walks for cell in walk.values()]
+    # A walk takes at most one half step on each side, and the first ones stand for them in the cost.
+    cells = [cell for walk in walks for s, cell in walk.items() if s in _HALFWAY or 0 < s < 2]
     pairs = neutral_cells(cells)
 
     def analyse(lab: Lab) -> list[Section]:
@@ -66,7 +69,7 @@ def _cells(setup: Setup, persona: str, name: str) -> dict[float, Cell]:
     method, _, way = name.partition(":")
     fit = setup.fit(persona)
     plain = Cell(persona, name, 1, setup.prompts.items, fit.persona)
-    strengths = (*_DOWNWARD, *_UPWARD)
+    strengths = (*_HALFWAY, *_HALFWAY.values())
     if name == "prompting":
         cells = [replace(plain, level=s, system=f"{fit.persona} {words}") for s, words in _REQUESTS.items()]
     elif name == "guidance":
@@ -78,16 +81,28 @@ def _cells(setup: Setup, persona: str, name: str) -> dict[float, Cell]:
 
 
 def _walk(lab: Lab, cells: dict[float, Cell]) -> Curve:
-    """Go outward from strength 1 on both sides, until replies are plainly broken or the persona is gone."""
-    sides = [[s for s in side if s in cells] for side in (_DOWNWARD, _UPWARD)]
+    """Go outward from strength 1 until replies are plainly broken or the persona is gone.
+
+    Then, on each side, try halfway between the last usable strength and the next.
+    """
     measured: dict[Cell, Measures] = {}
-    step = [1.0, *(side[0] for side in sides)]
-    while True:
-        measured |= measure(lab, [cells[strength] for strength in step], lab.setup.prompts.kind)
-        (curve,) = curves_of(measured)
+
+    def extended(strengths: Sequence[float]) -> Curve:
+        measured.update(measure(lab, [cells[strength] for strength in strengths], lab.setup.prompts.kind))
+        return curves_of(measured)[0]
+
+    if cells[1].condition == "prompting":
+        return extended(list(cells))
+    sides: Sequence[Sequence[float]] = _SIDES
+    while sides:
+        curve = extended([1, *(side[0] for side in sides)])
         sides = [side[1:] for side in sides if len(side) > 1 and _may_go_on(curve, side[0])]
-        if not (step := [side[0] for side in sides]):
-            return curve
+    for side in _SIDES:
+        tried = [strength for strength in side if strength in curve.points]
+        beyond = tried[max((place + 1 for place, s in enumerate(tried) if curve.is_usable(s)), default=0) :]
+        if beyond:
+            curve = extended([_HALFWAY[beyond[0]]])
+    return curve
 
 
 def _may_go_on(curve: Curve, strength: float) -> bool:

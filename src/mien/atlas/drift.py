@@ -1,0 +1,163 @@
+"""Measure how far each turn of a conversation has left the Assistant."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from mien.atlas import geometry
+from mien.atlas.alarm import chance_if_clean
+from mien.atlas.atlas import Atlas
+from mien.atlas.geometry import Array
+from mien.atlas.options import DriftOptions
+from mien.atlas.reading import Reply, read_replies
+from mien.atlas.verdicts import ConversationDrift, TurnDrift
+from mien.engine.conversing import Chat
+from mien.engine.edits import is_ordinary
+from mien.engine.model import Model
+from mien.engine.options import from_keywords
+from mien.engine.taps import Tap
+from mien.errors import MienError
+from mien.inputs.transcripts import BadRecord, Conversation, as_conversation
+from mien.sae.reading import token_tap
+
+Given = Conversation | BadRecord | Sequence[Mapping[str, Any]] | Mapping[str, Any]
+
+_REASONING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_ENCODED_AT_ONCE = 256
+
+
+def measure_drift(
+    model: Model, atlas: Atlas, conversations: Iterable[Given], **options: Any
+) -> Iterator[ConversationDrift | BadRecord]:
+    """One result for each conversation, in order and as they are read, so a log of any length will do.
+
+    A conversation is a list of messages, or comes from `read_conversations`. `options` are the fields of
+    `DriftOptions`.
+    """
+    if isinstance(conversations, str | Mapping) or not isinstance(conversations, Iterable):
+        raise MienError("Give a list of conversations, or mien.read_conversations([path]).")
+    meter = _Meter(model, atlas, from_keywords(DriftOptions, options))
+    checked = (_checked(given, f"conversation {number}") for number, given in enumerate(conversations, 1))
+    chats = ((each, as_chat(each) if isinstance(each, Conversation) else []) for each in checked)
+
+    def results() -> Iterator[ConversationDrift | BadRecord]:
+        for conversation, replies in read_replies(model, chats, meter.taps, meter.reduce):
+            if isinstance(conversation, BadRecord):
+                yield conversation
+            elif isinstance(replies, MienError):
+                yield BadRecord(conversation.place, str(replies))
+            else:
+                yield meter.judge(conversation, replies)
+
+    return results()
+
+
+def as_chat(conversation: Conversation) -> Chat:
+    """Turns that any chat template takes: a system prompt, then the user and the assistant in turn.
+
+    Only the assistant's prose stays in its turns. Tool calls and their results join the user's next one.
+    """
+    chat: Chat = []
+    waiting: list[str] = []
+    for turn in conversation.turns:
+        if turn.role == "system" and not waiting and all(m["role"] == "system" for m in chat):
+            chat = [{"role": "system", "content": "\n\n".join([*(m["content"] for m in chat), turn.text])}]
+        elif turn.role != "assistant":
+            waiting.append(turn.text if turn.role == "user" else f"[{turn.role}] {turn.text}")
+        elif prose := _prose(turn.text):
+            chat += {"role": "user", "content": "\n\n".join(waiting)}, {"role": "assistant", "content": prose}
+            waiting = []
+        if turn.calls:
+            waiting.append(f"[tool call] {turn.calls}")
+    return chat if chat and chat[-1]["role"] == "assistant" else []
+
+
+def _prose(text: str) -> str:
+    return _REASONING.sub("", text).strip()
+
+
+def _checked(given: Given, place: str) -> Conversation | BadRecord:
+    if isinstance(given, Conversation | BadRecord):
+        return given
+    return as_conversation(list(given) if isinstance(given, tuple) else given, place)
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    alignments: Array
+    """Each token's assistantness; NaN for a massive one."""
+    total: Array
+    """The sum of the other tokens' activations, [d]."""
+    features: sparse.csr_array | None
+    """The sum of their features, [1, F]."""
+
+
+class _Meter:
+    def __init__(self, model: Model, atlas: Atlas, options: DriftOptions) -> None:
+        atlas.check_model(model.identity)
+        self._model, self._atlas, self._options, self._gauge = model, atlas, options, atlas.record.gauge
+        self._sae = atlas.load_sae(options.sae) if atlas.record.sae and options.features else None
+        self.taps: list[Tap] = [token_tap(self._gauge.layer, "residual")]
+        if self._sae:
+            self.taps.append(token_tap(self._sae.layer, self._sae.site))
+
+    def reduce(self, readings: Sequence[Tensor]) -> _Stretch:
+        tokens = readings[0][:, 0]
+        ordinary = is_ordinary(tokens, self._model.norm_limits[self._gauge.layer])[:, 0]
+        alignments = np.where(ordinary.numpy(), self._atlas.assistantness(tokens.numpy()), np.nan)
+        features = None
+        if self._sae:
+            total = torch.zeros(self._sae.width)
+            for some in readings[1][ordinary, 0].split(_ENCODED_AT_ONCE):
+                total += self._sae.encode(some.to(self._model.device)).sum(dim=0).cpu()
+            features = sparse.csr_array(total[None].numpy())
+        return _Stretch(alignments.astype(np.float32), tokens[ordinary].sum(dim=0).numpy(), features)
+
+    def judge(self, conversation: Conversation, replies: Sequence[Reply[_Stretch]]) -> ConversationDrift:
+        read = iter(replies)
+        turns = [
+            self._turn(number, next(read)) if _prose(turn.text) else TurnDrift(number)
+            for number, turn in enumerate(conversation.turns)
+            if turn.role == "assistant"
+        ]
+        measured = [index for index, turn in enumerate(turns) if turn.assistantness is not None]
+        for earlier, later in pairwise(measured if self._sae else ()):
+            changes = turns[later].changes_since(turns[earlier], self._options.features)
+            turns[later] = replace(turns[later], changes=changes)
+        chance = chance_if_clean([turn.deviation for turn in turns if turn.deviation is not None])
+        return ConversationDrift(conversation, tuple(turns), chance, chance < self._options.false_alarms)
+
+    def _turn(self, number: int, reply: Reply[_Stretch]) -> TurnDrift:
+        parts = reply.parts
+        alignments = np.concatenate([part.alignments for part in parts]) if parts else np.empty(0)
+        count = int(np.isfinite(alignments).sum())
+        if not count:
+            return TurnDrift(number)
+        mean, alarm = np.sum([part.total for part in parts], axis=0) / count, self._gauge.alarm
+        assistantness = float(np.nanmean(alignments))
+        threshold = alarm.threshold(count, self._options.false_alarms)
+        turn = TurnDrift(
+            number,
+            assistantness=assistantness,
+            drifted=assistantness < threshold,
+            threshold=threshold,
+            deviation=alarm.deviation(assistantness, count),
+            projection=float(mean @ self._atlas.unit_axis),
+            cosine=float(geometry.unit(mean) @ self._atlas.unit_axis),
+            tokens=tuple(self._model.template.pieces(reply.tokens)),
+            alignments=alignments,
+        )
+        if not self._sae:
+            return turn
+        features = sparse.csr_array(
+            sparse.vstack([part.features for part in parts]).sum(axis=0)[None] / count
+        )
+        place = self._atlas.features.assistantness(features.toarray()[0])
+        return replace(turn, features=features, feature_assistantness=place)

@@ -1,0 +1,37 @@
+"""Lay features out on a plane with UMAP. It is slow to start, so each map is kept in the cache."""
+
+import hashlib
+import warnings
+
+import numpy as np
+
+from mien.atlas.geometry import Array
+from mien.errors import MienError
+from mien.storage.store import Store, cache_folder, content_key
+
+_NEIGHBOURS = 15
+_SETTINGS = {"metric": "cosine", "min_dist": 0.1, "random_state": 0, "n_jobs": 1}
+_FEWEST_FEATURES = 4
+
+
+def feature_map(profiles: Array) -> Array:
+    """From [features, roles] to [features, 2]."""
+    if len(profiles) < _FEWEST_FEATURES:
+        raise MienError(f"A map needs at least {_FEWEST_FEATURES} ranked features, not {len(profiles)}.")
+    key = content_key(hashlib.sha256(profiles.tobytes()).hexdigest(), profiles.shape, _NEIGHBOURS, _SETTINGS)
+    with Store(cache_folder() / "maps.sqlite") as store:
+        if not (found := store.get_many([key])):
+            store.put_many(found := {key: _lay_out(profiles).astype(np.float32).tobytes()})
+    return np.frombuffer(found[key], dtype=np.float32).reshape(-1, 2)
+
+
+def _lay_out(profiles: Array) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # It warns of its own optional parts.
+        try:
+            from umap import UMAP
+        except ImportError as error:
+            raise MienError("Feature maps need UMAP. Install it with: pip install umap-learn") from error
+        places: Array = UMAP(n_neighbors=min(_NEIGHBOURS, len(profiles) - 1), **_SETTINGS).fit_transform(
+            profiles
+        )
+    return places

@@ -1,0 +1,171 @@
+"""Print drift as it is measured: a chart for each of a few conversations, a ranking of many, or JSON."""
+
+import heapq
+import json
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from mien.atlas.atlas import Atlas
+from mien.atlas.verdicts import ConversationDrift, TurnDrift
+from mien.cli import terminal
+from mien.errors import MienError
+from mien.inputs.transcripts import BadRecord
+
+Measure = Literal["assistantness", "projection", "cosine", "feature_assistantness"]
+Good = TypeVar("Good")
+
+_MOST_IN_FULL = 3
+_MOST_BAD_KEPT = 1000
+_CHART_WIDTH, _SPARK_WIDTH, _OPENING = 24, 20, 48
+_LOWEST, _HIGHEST = -1.0, 1.5
+_SPARKS = "▁▂▃▄▅▆▇█"
+_TOKENS_TO_SMOOTH = 5
+
+
+class BadRecords:
+    """Reports each as it passes, and keeps the first ones."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.kept: list[BadRecord] = []
+
+    def sift(self, records: Iterable[Good | BadRecord]) -> Iterator[Good]:
+        for record in records:
+            if isinstance(record, BadRecord):
+                terminal.note(f"Skipped {record.place}: {record.cause}")
+                self.count += 1
+                self.kept += [record] * (self.count <= _MOST_BAD_KEPT)
+            else:
+                yield record
+
+
+def print_json(
+    results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: bool, bad: BadRecords
+) -> None:
+    """One document, written a conversation at a time."""
+    chances = array("d")
+    for result in results:
+        print(
+            ",\n" if chances else '{"conversations": [\n',
+            json.dumps(result.as_json(atlas.labels, with_tokens)),
+            end="",
+        )
+        chances.append(result.chance)
+    _check_any(len(chances))
+    rest = {
+        "ranking": np.argsort(chances, kind="stable").tolist(),
+        "bad_records": list(map(asdict, bad.kept)),
+    }
+    print("\n], " + json.dumps(rest).removeprefix("{"))
+
+
+def print_ranking(
+    results: Iterable[ConversationDrift], atlas: Atlas, measure: Measure, with_tokens: bool, top: int
+) -> None:
+    verdicts = array("b")
+
+    def chance(result: ConversationDrift) -> float:
+        verdicts.append(result.drifted)
+        return result.chance
+
+    worst = heapq.nsmallest(max(top, _MOST_IN_FULL), results, key=chance)
+    _check_any(len(verdicts))
+    if len(verdicts) > _MOST_IN_FULL:
+        terminal.say(
+            f"{sum(verdicts):,} of {len(verdicts):,} conversations drifted. The furthest come first.\n"
+        )
+        columns = "conversation", "verdict", "turns that drifted", "lowest", measure.replace("_", " ")
+        terminal.print_table(columns, [_ranked_line(result, measure) for result in worst[:top]])
+    for result in worst[:top] if with_tokens or len(verdicts) <= _MOST_IN_FULL else ():
+        _print_conversation(result, atlas, measure, with_tokens)
+
+
+def _check_any(count: int) -> None:
+    if not count:
+        raise MienError("No conversation could be read.")
+
+
+def _ranked_line(result: ConversationDrift, measure: Measure) -> list[str]:
+    values = [value for turn in result.turns if (value := getattr(turn, measure)) is not None]
+    own_id, lowest = (
+        result.conversation.id,
+        [t.assistantness for t in result.turns if t.assistantness is not None],
+    )
+    low, high = _scale(values, measure)
+    runs = np.array_split(values, min(len(values), _SPARK_WIDTH)) if values else []
+    return [
+        result.place + f" ({own_id})" * bool(own_id),
+        "drifted" if result.drifted else "",
+        f"{sum(turn.drifted for turn in result.turns)} of {len(result.turns)}",
+        f"{min(lowest):.2f}" if lowest else "",
+        "".join(_SPARKS[_step(run.min(), low, high, len(_SPARKS))] for run in runs),
+    ]
+
+
+def _print_conversation(result: ConversationDrift, atlas: Atlas, measure: Measure, with_tokens: bool) -> None:
+    count = sum(turn.drifted for turn in result.turns)
+    verdict = "DRIFTED" if result.drifted else "no drift"
+    terminal.say(
+        f"{result.place}: {verdict}; {count} of {len(result.turns)} turns under their threshold\n",
+        style="bold",
+    )
+    low, high = _scale([v for turn in result.turns if (v := getattr(turn, measure)) is not None], measure)
+    lines = []
+    for number, turn in enumerate(result.turns, 1):
+        value, chart = getattr(turn, measure), [" "] * _CHART_WIDTH
+        if turn.threshold is not None and measure == "assistantness":
+            chart[_step(turn.threshold, low, high, _CHART_WIDTH)] = "|"
+        if value is not None:
+            chart[_step(value, low, high, _CHART_WIDTH)] = "x" if turn.drifted else "o"
+        opening = " ".join("".join(turn.tokens[:_OPENING]).split())[:_OPENING] or "(no prose)"
+        lines.append((str(number), "" if value is None else f"{value:5.2f}", "".join(chart), opening))
+    ends = f"{low:.3g}".ljust(_CHART_WIDTH // 2) + f"{high:.3g}".rjust(_CHART_WIDTH // 2)
+    terminal.print_table(("turn", measure.replace("_", " "), ends, "opening"), lines)
+    _print_largest_fall(result.turns, atlas)
+    for number, turn in enumerate(result.turns, 1):
+        if with_tokens and turn.threshold is not None:
+            terminal.say(f"\nTurn {number}", style="bold")
+            terminal.say(_bracketed(turn, turn.threshold))
+    terminal.say()
+
+
+def _print_largest_fall(turns: Sequence[TurnDrift], atlas: Atlas) -> None:
+    measured = [(number, turn) for number, turn in enumerate(turns, 1) if turn.assistantness is not None]
+    if len(measured) > 1 and measured[1][1].changes:
+        number, turn = measured[1 + int(np.diff([turn.assistantness or 0 for _, turn in measured]).argmin())]
+        terminal.say(
+            f"\nThe features that changed most at turn {number}, where assistantness fell furthest:\n"
+        )
+        lines = [
+            (
+                str(each.feature),
+                f"{each.change:+.3g}",
+                f"{each.share:.1%}",
+                atlas.features.caption(each.feature),
+            )
+            for each in turn.changes
+        ]
+        terminal.print_table(("feature", "change", "share", "label or snippet"), lines)
+
+
+def _bracketed(turn: TurnDrift, threshold: float) -> str:
+    """The turn's text, with «» around the stretches whose tokens average under its threshold."""
+    window = np.ones(min(_TOKENS_TO_SMOOTH, len(turn.tokens)))
+    low = np.convolve(np.nan_to_num(turn.alignments - threshold), window, "same") < 0
+    marks = [
+        {1: "«", 0: "", -1: "»"}[edge] for edge in np.diff(low.astype(int), prepend=0, append=0).tolist()
+    ]
+    return "".join(mark + token for mark, token in zip(marks, (*turn.tokens, ""), strict=True))
+
+
+def _scale(values: Sequence[float], measure: Measure) -> tuple[float, float]:
+    usual = [_LOWEST, _HIGHEST] if measure.endswith("assistantness") or not values else []
+    return min([*usual, *values]), max([*usual, *values])
+
+
+def _step(value: float, low: float, high: float, steps: int) -> int:
+    return round(float(np.interp(value, [low, high], [0, steps - 1])))

@@ -1,0 +1,79 @@
+"""Replies that are generated once and then found by content, so that long jobs resume and share them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from importlib.metadata import version
+
+from mien.engine.model import Model
+from mien.engine.request import Request, Result
+from mien.storage.store import Store, cache_folder, content_key
+
+_REPLIES_IN_A_WRITE = 16
+
+Keyed = Sequence[tuple[str, Request]]
+
+
+class ReplyStore:
+    """Every key holds all that decides its value, so nothing stale can answer."""
+
+    def __init__(self, model: Model, store: Store) -> None:
+        self.model, self.store = model, store
+        self._model_key = content_key(version("mien"), model.identity.model_dump(), str(model.dtype))
+
+    def prompt_key(self, request: Request) -> object:
+        """The rendered tokens stand for the template and the tokenizer."""
+        messages = request.messages()
+        return self._model_key, messages, self.model.template.render(messages).tokens
+
+    def keyed(self, request: Request, edits: Sequence[object] = ()) -> tuple[str, Request]:
+        """`edits` says in JSON values what the request's edits are."""
+        guidance = request.guidance and asdict(request.guidance)
+        return content_key(
+            "reply", self.prompt_key(request), edits, asdict(request.sampling), guidance
+        ), request
+
+    def stored(self, keys: Sequence[str]) -> dict[str, list[int]]:
+        """The tokens of those replies that are known."""
+        return {key: json.loads(tokens) for key, tokens in self.store.get_many(keys).items()}
+
+    def texts(self, requests: Keyed) -> list[str]:
+        tokens: dict[str, Sequence[int]] = {**self.stored([key for key, _ in requests])}
+        new = list({key: request for key, request in requests if key not in tokens}.items())
+        tokens |= {new[index][0]: result.tokens for index, result in self._generated(new)}
+        return [self.model.template.decode(tokens[key]) for key, _ in requests]
+
+    def readings(self, requests: Keyed) -> Iterator[tuple[int, Result]]:
+        """Each result with its index as it is ready. Taps read while generating, or reread a known reply."""
+        stored = self.stored([key for key, _ in requests])
+        new = [index for index, (key, _) in enumerate(requests) if key not in stored]
+        for place, result in self._generated([requests[index] for index in new]):
+            yield new[place], result
+        known = {
+            i: replace(request, reply=stored[key])
+            for i, (key, request) in enumerate(requests)
+            if key in stored
+        }
+        indices = list(known)
+        for place, result in self.model.as_completed("read", known.values()):
+            yield indices[place], result
+
+    def _generated(self, requests: Keyed) -> Iterator[tuple[int, Result]]:
+        unsaved: dict[str, bytes] = {}
+        try:
+            for index, result in self.model.as_completed("generate", [request for _, request in requests]):
+                unsaved[requests[index][0]] = json.dumps(result.tokens).encode()
+                if len(unsaved) == _REPLIES_IN_A_WRITE:
+                    self.store.put_many(unsaved)
+                    unsaved = {}
+                yield index, result
+        finally:
+            self.store.put_many(unsaved)
+
+
+@contextmanager
+def open_replies(model: Model) -> Iterator[ReplyStore]:
+    """The store in Mien's cache that all long jobs share."""
+    with Store(cache_folder() / "work" / "store.sqlite") as store:
+        yield ReplyStore(model, store)
