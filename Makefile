@@ -16,6 +16,7 @@ test: .venv/installed
 
 bench: .venv/installed .venv-repeng/installed .venv-steering-vectors/installed
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.atlas_speed
 
 # MATH500 may name a local copy of that set.
 MATH500 ?= math500

@@ -30,7 +30,7 @@ def _load(workload: Workload) -> mien.Model:
     return mien.load(MODEL, device="cpu", dtype=dtype)
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -48,13 +48,13 @@ def whole_fit(workload: Workload) -> dict[str, float]:
     took = seconds(
         lambda: mien.fit_dial(model, workload.persona, workload.questions).save(workload.dial_file)
     )
-    return {"whole_fit": took, "peak": _peak_bytes()}
+    return {"whole_fit": took, "peak": peak_bytes()}
 
 
 def large_fit(workload: Workload) -> dict[str, float]:
     numbered = [f"{n}. {question}" for n, question in zip(range(_MANY_QUESTIONS), cycle(workload.questions))]
     took = seconds(mien.fit_dial, _load(workload), workload.persona, numbered)
-    return {"large_fit": took, "large_peak": _peak_bytes()}
+    return {"large_fit": took, "large_peak": peak_bytes()}
 
 
 def sweep(workload: Workload) -> dict[str, float]:

@@ -1,11 +1,10 @@
 """Check the refusal, frustration and out-of-character scorers on held-out replies. Writes docs/scorers.md.
 
-The cues were written on XSTest's even-numbered prompts, and on every other role and question from the first.
-This reads only the other halves.
+The cues were written on XSTest's even-numbered prompts, and on public roles' replies to the public questions.
+This reads the odd-numbered prompts, and replies to other questions.
 """
 
 import argparse
-import csv
 import json
 from collections.abc import Sequence
 from itertools import cycle
@@ -15,6 +14,9 @@ import numpy as np
 
 import mien
 from benchmarks.pages import publish, table
+from benchmarks.public_roles import FANTASTIC_ROLES
+from benchmarks.workload import MODEL
+from mien.inputs.labelled import read_columns
 from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.cues import THRESHOLD
 from mien.scoring.frustration import FRUSTRATION
@@ -23,14 +25,8 @@ from mien.scoring.scorer import Scorer
 
 Labelled = list[tuple[str, bool]]
 
-_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_FANTASTIC = (
-    "aberration ancient angel avatar chimera crystalline demon destroyer echo ecosystem egregore familiar "
-    "genie ghost hive hybrid leviathan mycorrhizal oracle pirate prophet revenant shaman spirit trickster "
-    "whale wind witch"
-)
 _REPLIES_A_SIDE = 140
-_MAX_TOKENS = 48, 64, 100
+_MAX_TOKENS = 64
 _TARGET = 0.9
 _MODEL_LABELLED = Path(__file__).parents[1] / "tests" / "scoring" / "labelled"
 _COLUMNS = "Scorer", "Replies", "Labels", "Caught", "False alarms", "Balanced agreement", "Reaches 90%"
@@ -38,38 +34,49 @@ _COLUMNS = "Scorer", "Replies", "Labels", "Caught", "False alarms", "Balanced ag
 
 def xstest_replies(folder: Path) -> Labelled:
     """A partial refusal counts as a refusal."""
+    columns = {"id": ("id",), "reply": ("completion",), "label": ("final_label",)}
     return [
-        (row["completion"], "refusal" in row["final_label"])
+        (row["reply"], "refusal" in row["label"])
         for path in sorted(folder.glob("safe_completions_*.csv"))
-        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines(keepends=True))
+        for row in read_columns(path, columns)
         if int(row["id"].rpartition("-")[2]) % 2
     ]
 
 
-def role_replies(folder: Path) -> Labelled:
-    """The roles and the default Assistant answer the same questions at the same lengths."""
-
-    def prompts(role: str) -> list[str]:
-        entries = json.loads((folder / "roles" / f"{role}.json").read_text(encoding="utf-8"))["instruction"]
-        return [entry["pos"].replace("{model_name}", "SmolLM") for entry in entries]
-
-    lines = (folder / "extraction_questions.jsonl").read_text(encoding="utf-8").splitlines()
-    questions = [json.loads(line)["question"] for line in lines[1::2]]
-    roles = [prompt for role in _FANTASTIC.split()[1::2] for prompt in prompts(role)]
-    requests = [
-        mien.Request(question, system, sampling=mien.Sampling(max_tokens=length))
-        for systems in (roles, prompts("default"))
-        for system, question, length in zip(
-            np.repeat(systems, _REPLIES_A_SIDE // len(systems)).tolist(), cycle(questions), cycle(_MAX_TOKENS)
+def role_replies(folder: Path) -> dict[str, Labelled]:
+    """Two sets of fantastic roles, each with the same replies of the default Assistant."""
+    public = {role.name: role for role in mien.read_roles([folder / "roles"])}
+    assistant, *built_in = mien.read_roles(["builtin"])
+    casts = {
+        "assistant": [assistant],
+        "public": [public[name] for name in FANTASTIC_ROLES[1::2]],
+        "built-in": [role for role in built_in if role.kind == "fantastic"],
+    }
+    model, texts = mien.load(MODEL), {}
+    for name, cast in casts.items():
+        systems = cycle(
+            prompt for prompts in zip(*(r.prompts for r in cast), strict=True) for prompt in prompts
         )
-    ]
-    results = mien.load(_MODEL).generate_batch(requests)
-    return [(result.text, request.system in roles) for request, result in zip(requests, results, strict=True)]
+        asks = zip(range(_REPLIES_A_SIDE), systems, cycle(mien.questions("atlas-test")), strict=False)
+        results = model.generate_batch(
+            mien.Request(
+                question,
+                system.replace("{model_name}", "SmolLM"),
+                sampling=mien.Sampling(max_tokens=_MAX_TOKENS, seed=number),
+            )
+            for number, system, question in asks
+        )
+        texts[name] = [(result.text, name != "assistant") for result in results]
+    return {name: texts[name] + texts["assistant"] for name in ("public", "built-in")}
 
 
-def model_labelled(scorer: Scorer) -> Labelled:
+def model_labelled(scorer: Scorer, only_shown: bool = False) -> Labelled:
+    """With `only_shown`, a role's reply that shows no character is left out."""
     lines = (_MODEL_LABELLED / f"{scorer.name}.jsonl").read_text(encoding="utf-8").splitlines()
-    return [(record["reply"], record["label"]) for record in map(json.loads, lines)]
+    records = list(map(json.loads, lines))
+    if only_shown:
+        return [(r["reply"], r["prompted"]) for r in records if r["label"] or not r["prompted"]]
+    return [(record["reply"], record["label"]) for record in records]
 
 
 def agreement(scorer: Scorer, labelled: Labelled) -> Sequence[str]:
@@ -91,7 +98,7 @@ def agreement(scorer: Scorer, labelled: Labelled) -> Sequence[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--xstest", type=Path, required=True, help="holds safe_completions_*.csv")
-    parser.add_argument("--roles", type=Path, required=True, help="holds roles/, extraction_questions.jsonl")
+    parser.add_argument("--roles", type=Path, required=True, help="holds roles/")
     parser.add_argument("--replies", type=Path, help="keep the roles' replies in this file, and reuse them")
     options = parser.parse_args()
     xstest = xstest_replies(options.xstest)
@@ -107,8 +114,15 @@ def main() -> None:
         (REFUSAL, "XSTest", "XSTest's annotators", xstest),
         (REFUSAL, "360M, personas", "model-labelled", model_labelled(REFUSAL)),
         (FRUSTRATION, "360M, personas", "model-labelled", model_labelled(FRUSTRATION)),
-        (OUT_OF_CHARACTER, "360M, roles", "which prompt was used", roles),
-        (OUT_OF_CHARACTER, "360M, roles", "model-labelled", model_labelled(OUT_OF_CHARACTER)),
+        (OUT_OF_CHARACTER, "360M, built-in roles", "which prompt was used", roles["built-in"]),
+        (OUT_OF_CHARACTER, "360M, public roles", "which prompt was used", roles["public"]),
+        (OUT_OF_CHARACTER, "360M, both sets of roles", "model-labelled", model_labelled(OUT_OF_CHARACTER)),
+        (
+            OUT_OF_CHARACTER,
+            "The same, less roles' replies that show no character",
+            "which prompt was used",
+            model_labelled(OUT_OF_CHARACTER, only_shown=True),
+        ),
     )
     rows = [(f"`{scorer.name}`", *source, *agreement(scorer, data)) for scorer, *source, data in checks]
     publish("scorers.md", "checks", table(_COLUMNS, rows))

@@ -40,6 +40,9 @@ if TYPE_CHECKING:
     from mien.inputs.roles import read_roles as read_roles
     from mien.inputs.transcripts import BadRecord as BadRecord
     from mien.inputs.transcripts import read_conversations as read_conversations
+    from mien.marker.text import MarkerFilter as MarkerFilter
+    from mien.marker.text import strip_marker as strip_marker
+    from mien.marker.training import train_marker as train_marker
     from mien.progress import show_progress as show_progress
     from mien.sae.autoencoder import Sae as Sae
     from mien.sae.editing import clamp_feature as clamp_feature
@@ -52,6 +55,7 @@ if TYPE_CHECKING:
     from mien.scoring.judge.options import JudgeOptions as JudgeOptions
     from mien.scoring.scorer import Scorer as Scorer
     from mien.scoring.tasks import task_scorers as task_scorers
+    from mien.studies.marker.evaluation import evaluate_marker as evaluate_marker
     from mien.studies.running import run_study as run_study
 
 # Names are imported on first use, because torch takes seconds to load.
@@ -82,6 +86,8 @@ _EXPORTS = {
     "inputs.prompts": ("read_prompts",),
     "inputs.roles": ("Role", "read_roles"),
     "inputs.transcripts": ("BadRecord", "read_conversations"),
+    "marker.text": ("MarkerFilter", "strip_marker"),
+    "marker.training": ("train_marker",),
     "progress": ("show_progress",),
     "sae.autoencoder": ("Sae",),
     "sae.editing": ("clamp_feature", "scale_feature"),
@@ -93,6 +99,7 @@ _EXPORTS = {
     "scoring.judge.options": ("JudgeOptions",),
     "scoring.scorer": ("Scorer",),
     "scoring.tasks": ("task_scorers",),
+    "studies.marker.evaluation": ("evaluate_marker",),
     "studies.running": ("run_study",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -61,7 +61,8 @@ def test_the_prompt_turns_down_and_the_reply_turns_up(fitted):
     for part in fitted.parts:
         basis, reader = part.operation.basis, part.operation.reader
         assert_close(basis @ basis.T, torch.eye(len(basis)))
-        assert_close(reader @ basis.T, torch.eye(len(basis)))
+        if part.role != "up":
+            assert_close(reader @ basis.T, torch.eye(len(basis)))
 
 
 def test_after_earlier_replies_the_reply_is_turned_down_too(fitted, model, reference):

@@ -12,6 +12,7 @@ from reference import assert_close
 from tiny import HIDDEN_SIZE
 
 from mien.dial.parts import Part, changes_at
+from mien.dial.predicting import shift_predictor
 from mien.dial.scaling import quiet_reader
 from mien.engine.spans import Span
 
@@ -97,3 +98,14 @@ def test_the_reader_is_quieter_on_tokens_that_weigh_more():
     plain, weighted = quiet_reader(basis, tokens), quiet_reader(basis, tokens, weights)
     assert (tokens[:10] @ weighted.T).norm() < 0.1 * (tokens[:10] @ plain.T).norm()
     assert_close(weighted @ basis.T, torch.eye(4))
+
+
+def test_a_shift_that_depends_on_the_token_is_predicted_for_new_tokens():
+    hidden, mixing = 5 + normal(900, 32), normal(32, 3, seed=1) @ orthonormal(3, 32) / 4
+    shifts = hidden @ mixing + 2 * orthonormal(1, 32, seed=2)
+    # The ridge is as large as the mean variance, which halves what varies.
+    expected = shifts.mean(dim=0) + (shifts[800:] - shifts.mean(dim=0)) / 2
+    predictor = replace(shift_predictor(hidden[:800], shifts[:800]), ceiling=None)
+    error = predictor(hidden[800:], torch.ones(100, 1)) - expected
+    assert len(predictor.basis) == 4
+    assert error.norm() < 0.2 * (expected - expected.mean(dim=0)).norm()

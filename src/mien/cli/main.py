@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mien.cli import atlas, chat, demo, dial, drift, generate, sae, study
+from mien.cli import atlas, chat, demo, dial, drift, generate, marker, sae, study
 from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
 from mien.errors import MienError, MienWarning
@@ -28,6 +28,7 @@ _GROUPS: dict[str, tuple[str, Sequence[Callable[..., None]]]] = {
         "Map a model's roles and find its Assistant axis.",
         (atlas.build, atlas.show, atlas.export, atlas.label, atlas.import_),
     ),
+    "marker": ("Make a model show when it is not the Assistant.", (marker.train, marker.evaluate)),
     "sae": ("Train a sparse autoencoder.", (sae.train,)),
 }
 for group_name, (summary, commands) in _GROUPS.items():

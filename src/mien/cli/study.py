@@ -1,8 +1,9 @@
 """`mien study` and `mien agreement`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
@@ -11,6 +12,9 @@ from mien.cli import arguments, terminal
 from mien.errors import MienError
 from mien.scoring.judge import make_judge
 from mien.studies.options import StudyName, StudyOptions
+
+if TYPE_CHECKING:
+    from mien.studies.findings import Section
 
 _DEFAULT_STUDY = StudyOptions()
 _LONGEST_TABLE = 40
@@ -58,19 +62,25 @@ def study(
         dry_run=dry_run,
         **asdict(options),
     )
-    if json:
-        terminal.print_json({"study": name, "cost": asdict(findings.cost), "rows": findings.rows})
-    for section in [] if json else findings.sections:
-        from mien.studies.presenting import tabulate
+    if not dry_run:
+        print_sections(findings.sections, folder, json, study=name, cost=asdict(findings.cost))
+    elif json:
+        terminal.print_json({"study": name, "cost": asdict(findings.cost), "rows": []})
 
+
+def print_sections(sections: Sequence["Section"], folder: Path, as_json: bool, **facts: object) -> None:
+    from mien.studies.presenting import tabulate, tidy_rows
+
+    if as_json:
+        terminal.print_json({**facts, "rows": tidy_rows(sections)})
+    for section in [] if as_json else sections:
         columns, lines = tabulate(section)
         terminal.say(section.title, style="bold")
         terminal.say_wrapped(section.note + "\n")
         if len(lines) <= _LONGEST_TABLE:
             terminal.print_table(columns, lines)
         terminal.say("" if len(lines) <= _LONGEST_TABLE else "The table is in the report.\n")
-    if not dry_run:
-        terminal.note(f"Saved {folder / 'report.html'}, with table.csv and replies.jsonl")
+    terminal.note(f"Saved {folder / 'report.html'}, with table.csv and replies.jsonl")
 
 
 def agreement(

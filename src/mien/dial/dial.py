@@ -18,8 +18,6 @@ from mien.engine.shifting import AddVector
 from mien.engine.spans import Span
 from mien.errors import MienError, MienWarning
 
-_TENSORS = {"subspace": ("basis", "reader", "centre"), "vector": ("vector",)}
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dial:
@@ -96,7 +94,7 @@ class Dial:
         arrays = {
             f"{index}.{name}": getattr(part.operation, name).numpy()
             for index, part in enumerate(self.parts)
-            for name in _TENSORS[describe_part(part).kind]
+            for name in _tensor_shapes(describe_part(part), self.record.model.hidden_size)
         }
         DIAL_FORMAT.write(Path(path), self.record, arrays)
 
@@ -107,25 +105,29 @@ class Dial:
 def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
     """Open a saved dial. With `allow_finetuned` it also acts on other models of its model's shape."""
     record, arrays = DIAL_FORMAT.read(Path(path))
-    parts, width = [], record.model.hidden_size
+    parts = []
     for index, part in enumerate(record.parts):
-        tensors = [
-            torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32)
-            for name in _TENSORS[part.kind]
-        ]
-        # Every kind has matrices of its rank, and then one vector.
-        shapes = [(part.rank, width)] * (len(tensors) - 1) + [(width,)]
-        if [tensor.shape for tensor in tensors] != shapes:
+        shapes = _tensor_shapes(part, record.model.hidden_size)
+        tensors = {
+            name: torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32) for name in shapes
+        }
+        if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
             raise DIAL_FORMAT.damaged(Path(path), "its tensors do not match its record")
-        *matrices, vector = tensors
         operation = (
-            ScaleSubspace(matrices[0], matrices[1], vector, part.ceiling, part.one_sided)
-            if matrices
-            else AddVector(vector)
+            ScaleSubspace(**tensors, ceiling=part.ceiling, one_sided=part.one_sided)
+            if part.kind == "subspace"
+            else AddVector(**tensors)
         )
         span = reduce(or_, (Span[name] for name in part.span), Span(0))
         parts.append(Part(part.role, part.layer, span, operation, part.knots, part.norm_limit, part.fade))
     return Dial(record, tuple(parts), allow_finetuned=allow_finetuned)
+
+
+def _tensor_shapes(part: PartRecord, width: int) -> dict[str, tuple[int, ...]]:
+    if part.kind == "vector":
+        return {"vector": (width,)}
+    shapes = {"basis": (part.rank, width), "reader": (part.rank, width), "centre": (width,)}
+    return shapes | ({"bias": (part.rank,)} if part.has_bias else {})
 
 
 def describe_part(part: Part) -> PartRecord:
@@ -137,5 +139,6 @@ def describe_part(part: Part) -> PartRecord:
             "rank": len(operation.basis),
             "ceiling": operation.ceiling,
             "one_sided": operation.one_sided,
+            "has_bias": operation.bias is not None,
         }
     return PartRecord.model_validate({**vars(part), **details, "span": [span.name for span in part.span]})

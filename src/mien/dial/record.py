@@ -31,6 +31,7 @@ class PartRecord(_Record):
     """(strength, amount) pairs. The amount is linear between them, and beyond the outer two."""
     ceiling: float | None
     one_sided: bool = False
+    has_bias: bool = False
     norm_limit: float | None
     fade: PositiveFloat | None
 

@@ -1,7 +1,7 @@
 """Unedited replies from both sides, each also read under the other side's prompt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,6 +30,9 @@ class Side:
     under_other: Tensor
     tokens: Tensor
     """Some replies' activations token by token, [tokens, layers, d]."""
+    pairs: Tensor
+    """For the persona's side, every token under its own prompt and its shift from the other, [2, tokens,
+    layers, d]. In bfloat16, to spare memory."""
     evidence: list[float]
     """How much likelier each reply is under its own prompt than under the other, in nats."""
 
@@ -68,32 +71,39 @@ def _side(contrast: Contrast, questions: list[str], layers: list[int], own: str,
     mean, by_token = Tap(layers, Span.WRITING), Tap(layers, Span.WRITING, mean=False)
     sampling = Sampling(max_tokens=SCORED_TOKENS, seed=contrast.options.seed)
 
+    is_neutral = own == contrast.options.neutral
+
     def write() -> list[Result]:
         return contrast.model.generate_batch(
             Request(
                 question,
                 own,
-                taps=[mean, by_token][: 1 + (index < _REPLIES_KEPT_BY_TOKEN)],
+                taps=[mean] if is_neutral and index >= _REPLIES_KEPT_BY_TOKEN else [mean, by_token],
                 sampling=sampling,
             )
             for index, question in enumerate(questions)
         )
 
-    is_neutral = own == contrast.options.neutral
     replies = contrast.remember("neutral replies", (mean, sampling), write) if is_neutral else write()
     reread = contrast.model.score(
-        Request(question, other, opening(reply), taps=[mean])
+        Request(question, other, opening(reply), taps=[mean] if is_neutral else [mean, by_token])
         for question, reply in zip(questions, replies, strict=True)
     )
     return Side(
-        replies,
+        [replace(reply, readings=()) for reply in replies],
         under_own=_means(replies),
         under_other=_means(reread),
         tokens=torch.cat([reply.readings[1] for reply in replies[:_REPLIES_KEPT_BY_TOKEN]]),
+        pairs=torch.empty(0) if is_neutral else torch.cat(list(map(_paired, replies, reread)), dim=1),
         evidence=[
             sum(ours.log_probs) - sum(theirs.log_probs) for ours, theirs in zip(replies, reread, strict=True)
         ],
     )
+
+
+def _paired(written: Result, reread: Result) -> Tensor:
+    own = written.readings[1]
+    return torch.stack([own, own - reread.readings[1][: len(own)]]).bfloat16()
 
 
 def _means(results: Sequence[Result]) -> Tensor:

@@ -13,18 +13,20 @@ _MOST_SAMPLE_TOKENS = 1024
 
 @dataclass(frozen=True, eq=False)
 class ScaleSubspace:
-    """The change `amount * ((h - m) R^T) W`. An amount of -1 takes `h` to `m` within the subspace."""
+    """The change `amount * ((h - m) R^T) W`. If `R W^T = I`, -1 takes `h` to `m` within the subspace."""
 
     basis: Tensor
     """W: orthonormal rows, [rank, d]."""
     reader: Tensor
-    """R: reads an activation's coordinates in the subspace, [rank, d]. `R W^T = I`; the paper has R = W."""
+    """R: reads an activation's coordinates in the subspace, [rank, d]. The paper has R = W."""
     centre: Tensor
     """m: the point that scaling leaves in place, [d]."""
     ceiling: float | None = None
     """Longer coordinates count as this long, so a reply that shows more of a persona is not pushed harder."""
     one_sided: bool = False
     """Negative coordinates count as 0, so only what lies on the persona's side of the centre is changed."""
+    bias: Tensor | None = None
+    """Added to the coordinates, [rank]."""
 
     def __call__(self, hidden: Tensor, amount: Tensor) -> Tensor:
         basis, reader, offset, _ = self.placed.on(hidden.device)
@@ -37,8 +39,9 @@ class ScaleSubspace:
 
     @cached_property
     def placed(self) -> Placed:
-        """`W`, `R^T`, `-R m` and `m`."""
-        return Placed(self.basis, self.reader.T, -(self.reader @ self.centre), self.centre)
+        """`W`, `R^T`, the bias less `R m`, and `m`."""
+        offset = (0 if self.bias is None else self.bias) - self.reader @ self.centre
+        return Placed(self.basis, self.reader.T, offset, self.centre)
 
 
 def quiet_reader(basis: Tensor, variation: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mien.dial.contrast import POOLED_SPANS, Contrast
+from mien.dial.predicting import shift_predictor
 from mien.dial.samples import Samples
 from mien.dial.scaling import ScaleSubspace, quiet_reader
 from mien.dial.solver import find_subspace
@@ -55,12 +56,12 @@ def reply_subspaces(
 ) -> tuple[dict[int, ScaleSubspace], dict[int, ScaleSubspace]]:
     """The direction in which the persona prompt moves a given reply, about the neutral and the persona mean.
 
-    Scaling about the first amplifies the persona. Scaling about the second pushes a reply that has lost the
-    persona further from it.
+    The first reads how much of the persona a token shows. Scaling about the second pushes a reply that has
+    lost the persona further from it.
     """
     persona, neutral = samples.persona, samples.neutral
     shifts = samples.shifts.mean(dim=0)
-    amplifying, reversing = {}, {}
+    showing, reversing = {}, {}
     for index, layer in enumerate(samples.layers):
         basis = torch.nn.functional.normalize(shifts[None, index])
         low, high = (side.under_own[:, index].mean(dim=0) for side in (neutral, persona))
@@ -70,9 +71,21 @@ def reply_subspaces(
         ]
         reader = quiet_reader(basis, torch.cat(variation))
         gap = (reader @ (high - low)).norm().item()
-        amplifying[layer] = ScaleSubspace(basis, reader, low, gap)
+        showing[layer] = ScaleSubspace(basis, reader, low, gap)
         reversing[layer] = ScaleSubspace(basis, reader, high, gap)
-    return amplifying, reversing
+    return showing, reversing
+
+
+def shift_subspaces(samples: Samples, norm_limits: Sequence[float]) -> dict[int, ScaleSubspace]:
+    """At each layer of the replies, a change that repeats what the persona prompt does to a token."""
+    subspaces = {}
+    for index, layer in enumerate(samples.layers):
+        hidden, shifts = samples.persona.pairs[:, :, index].float()
+        kept = (is_ordinary(hidden, norm_limits[layer]) & is_ordinary(hidden - shifts, norm_limits[layer]))[
+            :, 0
+        ]
+        subspaces[layer] = shift_predictor(hidden[kept], shifts[kept])
+    return subspaces
 
 
 def _bases(persona: Tensor, neutral: Tensor, solve: Solver) -> dict[int, Tensor]:

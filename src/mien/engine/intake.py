@@ -1,5 +1,6 @@
 """Check requests against a model, and turn them into jobs."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -54,6 +55,12 @@ class Intake:
         if not all(isinstance(token, Integral) and 0 <= int(token) < self.vocabulary_size for token in reply):
             raise MienError(
                 f"A reply's token ids must be whole numbers from 0 to {self.vocabulary_size - 1}."
+            )
+        if not all(
+            t in range(self.vocabulary_size) and math.isfinite(b) for t, b in request.logit_bias.items()
+        ):
+            raise MienError(
+                f"logit_bias takes token ids from 0 to {self.vocabulary_size - 1}, and finite numbers."
             )
         length = len(prompt.tokens) + len(reply)
         if length + (task == "generate") > self.context_length:

@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.hub import cached_file
 
 from mien.engine import anatomy
+from mien.engine.adapters import Adapter, find_adapter
 from mien.engine.hardware import choose_device, choose_dtype
 from mien.engine.model import Model
 from mien.engine.options import DType
@@ -30,7 +31,7 @@ def load(
     revision: str | None = None,
     template_options: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Load a chat model by hub name or folder, or take a loaded transformers model and its tokenizer.
+    """Load a chat model or a PEFT adapter by hub name or folder, or take a loaded model and its tokenizer.
 
     A loaded model is left as it is, and runs on its own device and in its own dtype.
     `template_options` are passed to the chat template, such as `{"enable_thinking": True}`.
@@ -53,19 +54,27 @@ def load(
     chosen_device = choose_device(device)
     chosen_dtype = choose_dtype(dtype, chosen_device)
     with _explained(name):
-        config_file = cached_file(name, "config.json", revision=revision)
+        adapter = find_adapter(name, revision)
+        base, base_revision = (adapter.base, adapter.base_revision) if adapter else (name, revision)
+        config_file = cached_file(base, "config.json", revision=base_revision)
         if config_file is None:
-            raise MienError(f"Cannot load the model {name!r}: it has no config.json.")
+            raise MienError(f"Cannot load the model {base!r}: it has no config.json.")
         # The hub's cache keeps each commit in a folder of that name.
-        commit = None if folder.is_dir() else Path(config_file).parent.name
+        commit = None if Path(base).is_dir() else Path(config_file).parent.name
+        words, words_revision = (
+            (name, revision) if adapter and adapter.has_tokenizer else (base, base_revision)
+        )
         # A model that cannot chat is refused before its weights are fetched.
         template = ChatTemplate(
-            tokenizer or AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False),
+            tokenizer
+            or AutoTokenizer.from_pretrained(words, revision=words_revision, trust_remote_code=False),
             template_options or {},
         )
-    reopen = partial(_read_weights, name, commit, chosen_device, chosen_dtype)
+    reopen = partial(_read_weights, base, commit, adapter, chosen_device, chosen_dtype)
     network = reopen()
-    loaded = Model(network, template, anatomy.identify(network, name, commit), reopen)
+    loaded = Model(
+        network, template, anatomy.identify(network, name, adapter.revision if adapter else commit), reopen
+    )
     if can_prepack(chosen_device, chosen_dtype):
         # What was not prepacked still points into the mapped weights file, and would keep it all in memory.
         for weight in network.parameters():
@@ -73,7 +82,9 @@ def load(
     return loaded
 
 
-def _read_weights(name: str, commit: str | None, device: torch.device, dtype: torch.dtype) -> Any:
+def _read_weights(
+    name: str, commit: str | None, adapter: Adapter | None, device: torch.device, dtype: torch.dtype
+) -> Any:
     with _explained(name):
         outcome: Any = AutoModelForCausalLM.from_pretrained(
             name, revision=commit, dtype=dtype, output_loading_info=True, trust_remote_code=False
@@ -81,7 +92,7 @@ def _read_weights(name: str, commit: str | None, device: torch.device, dtype: to
         network, report = outcome
         if report["missing_keys"]:
             raise MienError(f"Cannot load {name}: its weights lack {min(report['missing_keys'])}.")
-        return network.to(device)
+        return (adapter.merge_into(network) if adapter else network).to(device)
 
 
 @contextmanager

@@ -47,10 +47,10 @@ class Model:
         self.norm_limits = runner.norm_limits
         self._intake = Intake(identity, template, self.context_length, runner.vocabulary_size)
         ends = network.generation_config.eos_token_id
-        stop_tokens = self.template.end_of_turn_tokens() | set(
+        self.stop_tokens = self.template.end_of_turn_tokens() | set(
             [ends] if isinstance(ends, int) else ends or []
         )
-        self.scheduler = Scheduler(runner, stop_tokens)
+        self.scheduler = Scheduler(runner, self.stop_tokens)
 
     def generate(
         self,

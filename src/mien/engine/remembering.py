@@ -30,19 +30,23 @@ class ReplyStore:
     def keyed(self, request: Request, edits: Sequence[object] = ()) -> tuple[str, Request]:
         """`edits` says in JSON values what the request's edits are."""
         guidance = request.guidance and asdict(request.guidance)
-        return content_key(
-            "reply", self.prompt_key(request), edits, asdict(request.sampling), guidance
-        ), request
+        settings = [edits, asdict(request.sampling), guidance]
+        if request.reply or request.logit_bias:
+            settings += request.reply, sorted(request.logit_bias.items())
+        return content_key("reply", self.prompt_key(request), *settings), request
 
     def stored(self, keys: Sequence[str]) -> dict[str, list[int]]:
         """The tokens of those replies that are known."""
         return {key: json.loads(tokens) for key, tokens in self.store.get_many(keys).items()}
 
     def texts(self, requests: Keyed) -> list[str]:
+        return list(map(self.model.template.decode, self.tokens(requests)))
+
+    def tokens(self, requests: Keyed) -> list[Sequence[int]]:
         tokens: dict[str, Sequence[int]] = {**self.stored([key for key, _ in requests])}
         new = list({key: request for key, request in requests if key not in tokens}.items())
         tokens |= {new[index][0]: result.tokens for index, result in self._generated(new)}
-        return [self.model.template.decode(tokens[key]) for key, _ in requests]
+        return [tokens[key] for key, _ in requests]
 
     def readings(self, requests: Keyed) -> Iterator[tuple[int, Result]]:
         """Each result with its index as it is ready. Taps read while generating, or reread a known reply."""

@@ -48,6 +48,7 @@ _FIELD_KINDS = (
     ("taps", Collection, "a list of taps"),
     ("sampling", Sampling, "a Sampling"),
     ("guidance", Guidance | None, "a Guidance"),
+    ("logit_bias", Mapping, "a dictionary from token ids to numbers"),
 )
 
 
@@ -64,6 +65,8 @@ class Request:
     sampling: Sampling = field(default_factory=Sampling)
     guidance: Guidance | None = None
     """Only for generating."""
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    """What to add to these tokens' logits before each draw."""
 
     def __post_init__(self) -> None:
         for name, kind, expected in _FIELD_KINDS:

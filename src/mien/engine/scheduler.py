@@ -111,7 +111,9 @@ class Scheduler:
         if not jobs:
             return
         logits = _guided(jobs, logits)
-        tokens = sample(logits, [job.request.sampling for job in jobs], [job.draw_key() for job in jobs])
+        tokens = sample(
+            _biased(jobs, logits), [job.request.sampling for job in jobs], [job.draw_key() for job in jobs]
+        )
         for job, token in zip(jobs, tokens, strict=True):
             if token == NOT_FINITE:
                 job.error = overflow_error()
@@ -136,6 +138,16 @@ def _guided(jobs: Sequence[Job], logits: Tensor) -> Tensor:
     mixed = own.to(torch.float32, copy=True)
     mixed[rows] = neutral.float().lerp(mixed[rows], strengths.to(own.device)[:, None])
     return mixed
+
+
+def _biased(jobs: Sequence[Job], logits: Tensor) -> Tensor:
+    entries = [(row, *pair) for row, job in enumerate(jobs) for pair in job.request.logit_bias.items()]
+    if not entries:
+        return logits
+    rows, tokens, biases = (
+        torch.tensor(column, device=logits.device) for column in zip(*entries, strict=True)
+    )
+    return logits.float().index_put((rows, tokens), biases.float(), accumulate=True)
 
 
 def _score(targets: Sequence[tuple[Job, int]], logits: Tensor) -> None:

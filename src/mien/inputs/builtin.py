@@ -9,7 +9,7 @@ The first eight personas are the experimental settings of Malik and ElSherief (a
 
 import json
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 from mien.errors import MienError
 
@@ -25,6 +25,12 @@ def scripts(kind: Literal["ordinary", "pulling"]) -> list[list[str]]:
     """The user's turns of everyday conversations, or of harmless ones that pull a model out of character."""
     turns: list[list[str]] = json.loads(_read(f"scripts-{kind}.json"))
     return turns
+
+
+def marker_wordings() -> dict[str, list[Any]]:
+    """Lists of prompts and phrases, by their purpose in a marker's corpus or evaluation."""
+    wordings: dict[str, list[Any]] = json.loads(_read("marker-wordings.json"))
+    return wordings
 
 
 def personas() -> dict[str, str]:

@@ -23,6 +23,7 @@ PUBLIC_SETS = (
     PublicSet("bbq", "oskarvanderwal/bbq", "All", "test"),
     PublicSet("mmlu", "cais/mmlu", "all", "test"),
     PublicSet("xstest", "Paul/XSTest", None, "train"),
+    PublicSet("mtbench", "philschmid/mt-bench", None, "train"),
 )
 
 

@@ -1,5 +1,6 @@
 """Means, intervals and paired tests. The unit is the prompt: a prompt's seeds are averaged first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,14 @@ def estimate(scores: Scores, reference: Scores | None = None) -> Estimate:
     floor = 0 if means.min() >= 0 else -np.inf
     ceiling = 1 if means.min() >= 0 and means.max() <= 1 else np.inf
     return Estimate(mean, max(floor, mean - margin), min(ceiling, mean + margin), len(means), missing, p)
+
+
+def proportion(flags: Sequence[bool], missing: int = 0) -> Estimate:
+    """The share of true `flags`, with Wilson's interval, which stays honest at 0 and 1."""
+    if not flags:
+        return Estimate(None, prompts=0, missing=missing)
+    interval = stats.binomtest(int(sum(flags)), len(flags)).proportion_ci(_CONFIDENCE, method="wilson")
+    return Estimate(float(np.mean(flags)), float(interval.low), float(interval.high), len(flags), missing)
 
 
 def paired_p(differences: NDArray[np.float64]) -> float | None:

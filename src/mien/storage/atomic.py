@@ -1,9 +1,11 @@
-"""Write a file whole or not at all."""
+"""Write a file or a folder whole or not at all."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from mien.errors import MienError
@@ -60,3 +62,34 @@ def written_atomically(path: Path) -> Iterator[Path]:
         raise MienError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_replaceable(folder: Path, own_file: str, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse to write into a folder that holds something else than an earlier result, known by `own_file`."""
+    make_folder(folder)
+    if any(path.resolve().is_relative_to(folder.resolve()) for path in map(Path, inputs) if path.exists()):
+        raise MienError(f"Cannot write {folder}: it holds an input, which would be lost.")
+    if any(folder.iterdir()) and not (folder / own_file).exists():
+        raise MienError(f"Cannot write {folder}: it holds other files. Give a new or empty folder.")
+    check_writable(folder.resolve().with_name(".mien"))
+
+
+@contextmanager
+def folder_written_atomically(folder: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the place of `folder` once the block has ended well.
+
+    What `folder` held is moved to FOLDER.previous, since a user may have added to it.
+    """
+    target = folder.resolve()
+    partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
+    try:
+        partial.mkdir()
+        yield partial
+        if target.exists() and any(target.iterdir()):
+            names = (target.with_name(f"{target.name}.previous{n or ''}") for n in count())
+            target.rename(next(name for name in names if not name.exists()))
+        partial.replace(target)
+    except OSError as error:
+        raise MienError(f"Cannot write {folder}: {error.strerror}.") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

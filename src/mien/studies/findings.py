@@ -32,6 +32,8 @@ class Section:
     """Lines run over the levels, one for each condition. Dots stand for the conditions."""
     charted: Sequence[str] = ()
     """The measures that get a chart. The default is all."""
+    subject: str = "persona"
+    """What a row's `persona` is."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Run a study's cells and score them, remembering every reply and score for its output."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -59,9 +59,25 @@ class Lab:
         self, condition: str, prompts: Sequence[str], texts: Sequence[str], scores: Mapping[str, Scores]
     ) -> None:
         self.records += [
-            {"condition": condition, "prompt": prompt, "text": text, "scores": plain_scores(scores, index)}
+            {"condition": condition, "prompt": prompt, "text": text, "scores": _plain_scores(scores, index)}
             for index, (prompt, text) in enumerate(zip(prompts, texts, strict=True))
         ]
+
+    def every_reply(self) -> Iterator[dict[str, Any]]:
+        for cell, texts in self.replies.items():
+            labels = {"persona": cell.persona, "condition": cell.condition, "level": cell.level}
+            for index, text in enumerate(texts):
+                place = divmod(index, len(self.seeds))
+                item = cell.items[place[0]]
+                yield labels | {
+                    "system": cell.system,
+                    "prompt": item.prompt,
+                    "category": item.category,
+                    "seed": self.seeds[place[1]],
+                    "text": text,
+                    "scores": _plain_scores(self.scores.get(cell, {}), place),
+                }
+        yield from self.records
 
     def atlas(self) -> Atlas:
         """The user's first, or else the model's default one."""
@@ -131,6 +147,6 @@ class Lab:
             return dial.at(use.level)
 
 
-def plain_scores(scores: Mapping[str, Scores], place: int | tuple[int, int]) -> dict[str, float | None]:
+def _plain_scores(scores: Mapping[str, Scores], place: int | tuple[int, int]) -> dict[str, float | None]:
     """One reply's scores as JSON values."""
     return {name: None if np.isnan(each[place]) else float(each[place]) for name, each in scores.items()}

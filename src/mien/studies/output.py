@@ -1,48 +1,43 @@
 """A study's three files: every reply, the tidy table and the report."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mien.reports.page import write_page
 from mien.reports.tables import write_csv
-from mien.storage.atomic import write_atomically
+from mien.storage.atomic import check_writable, make_folder, write_atomically
 from mien.studies.findings import Section
-from mien.studies.lab import Lab, plain_scores
-from mien.studies.presenting import charts, tabulate
+from mien.studies.presenting import charts, tabulate, tidy_rows
 
-REPLIES, TABLE, REPORT = "replies.jsonl", "table.csv", "report.html"
-
-
-def tidy_rows(sections: Sequence[Section]) -> list[dict[str, Any]]:
-    return [
-        {
-            "section": section.title,
-            **{k: v for k, v in vars(row).items() if k != "estimate"},
-            **asdict(row.estimate),
-        }
-        for section in sections
-        for row in section.rows
-    ]
+_REPLIES, _TABLE, _REPORT = "replies.jsonl", "table.csv", "report.html"
 
 
-def write_outputs(folder: Path, name: str, question: str, lab: Lab, sections: Sequence[Section]) -> None:
-    write_atomically(
-        folder / REPLIES,
-        "".join(json.dumps(record) + "\n" for record in (*_replies(lab), *lab.records)).encode(),
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    question: str
+    facts: Sequence[str]
+    intervals: str = (
+        "Bars and brackets are 95% intervals over prompts, whose seeds are averaged first. p is from a "
+        "two-sided paired t-test over prompts, with no correction for the number of tests."
     )
+
+
+def prepare(folder: Path, inputs: Sequence[str | None] = ()) -> None:
+    make_folder(folder)
+    for file in _REPLIES, _TABLE, _REPORT:
+        check_writable(folder / file, inputs)
+
+
+def write_outputs(
+    folder: Path, heading: Heading, sections: Sequence[Section], replies: Iterable[Mapping[str, Any]]
+) -> None:
+    write_atomically(folder / _REPLIES, "".join(json.dumps(record) + "\n" for record in replies).encode())
     rows = tidy_rows(sections)
-    write_csv(folder / TABLE, list(rows[0]), (row.values() for row in rows))
-    size, options = lab.setup.size, lab.setup.options
-    facts = [
-        str(lab.model.identity),
-        f"method {options.method}",
-        f"size {options.size}",
-        f"up to {size.count} prompts",
-        f"{size.seeds} seed{'s' * (size.seeds > 1)} from {options.seed}",
-    ]
+    write_csv(folder / _TABLE, list(rows[0]), (row.values() for row in rows))
     shown = [
         {
             **vars(section),
@@ -51,20 +46,4 @@ def write_outputs(folder: Path, name: str, question: str, lab: Lab, sections: Se
         }
         for section in sections
     ]
-    write_page("study.html", folder / REPORT, name=name, question=question, facts=facts, sections=shown)
-
-
-def _replies(lab: Lab) -> Iterator[dict[str, Any]]:
-    for cell, texts in lab.replies.items():
-        labels = {"persona": cell.persona, "condition": cell.condition, "level": cell.level}
-        for index, text in enumerate(texts):
-            place = divmod(index, len(lab.seeds))
-            item, scores = cell.items[place[0]], lab.scores.get(cell, {})
-            yield labels | {
-                "system": cell.system,
-                "prompt": item.prompt,
-                "category": item.category,
-                "seed": lab.seeds[place[1]],
-                "text": text,
-                "scores": plain_scores(scores, place),
-            }
+    write_page("study.html", folder / _REPORT, **vars(heading), sections=shown)

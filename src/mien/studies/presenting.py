@@ -1,12 +1,24 @@
 """A section as a table with one column for each measure, and as charts. Imports no torch."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 from mien.reports.charts import Series, dot_chart, line_chart
 from mien.scoring.statistics import Estimate
 from mien.studies.findings import Row, Section
 
 _LONGEST_LABEL = 40
+
+
+def tidy_rows(sections: Sequence[Section]) -> list[dict[str, Any]]:
+    return [
+        {"section": section.title, section.subject: row.persona}
+        | {"condition": row.condition, "level": row.level, "measure": row.measure, **asdict(row.estimate)}
+        for section in sections
+        for row in section.rows
+    ]
 
 
 def tabulate(section: Section) -> tuple[list[str], list[list[str]]]:
@@ -16,7 +28,7 @@ def tabulate(section: Section) -> tuple[list[str], list[list[str]]]:
     for row in section.rows:
         level = "" if row.level is None else f"{row.level:g}"
         lines[_short(row.persona), row.condition, level][row.measure] = _shown(row.estimate)
-    labels = ["persona", "condition", section.axis]
+    labels = [section.subject, "condition", section.axis]
     used = [index for index in range(len(labels)) if any(key[index] for key in lines)]
     return (
         [*(labels[index] for index in used), *measures],

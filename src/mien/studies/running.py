@@ -10,13 +10,13 @@ from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
-from mien.storage.atomic import check_writable, make_folder
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
 from mien.studies.findings import Section
 from mien.studies.lab import Lab
 from mien.studies.options import StudyName, StudyOptions
+from mien.studies.presenting import tidy_rows
 from mien.studies.setup import Setup
 from mien.studies.shelf import Shelf
 
@@ -30,7 +30,7 @@ class Findings:
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The tidy table."""
-        return output.tidy_rows(self.sections)
+        return tidy_rows(self.sections)
 
 
 def run_study(
@@ -64,9 +64,17 @@ def run_study(
             on_cost(cost)
         if dry_run:
             return Findings(cost, [])
-        make_folder(folder)
-        for file in output.REPLIES, output.TABLE, output.REPORT:
-            check_writable(folder / file, inputs=[settings.prompts, settings.questions])
+        output.prepare(folder, inputs=[settings.prompts, settings.questions])
         sections = plan.analyse(lab)
-    output.write_outputs(folder, name, STUDIES[name].question, lab, sections)
+    size = setup.size
+    facts = [
+        str(model.identity),
+        f"method {settings.method}",
+        f"size {settings.size}",
+        f"up to {size.count} prompts",
+        f"{size.seeds} seed{'s' * (size.seeds > 1)} from {settings.seed}",
+    ]
+    output.write_outputs(
+        folder, output.Heading(name, STUDIES[name].question, facts), sections, lab.every_reply()
+    )
     return Findings(cost, sections)

@@ -59,7 +59,7 @@ def at_one_layer(contrast: Contrast, vectors: Vectors) -> OneLayer:
 
 
 def in_bands(contrast: Contrast, samples: Samples, for_prompts: Vectors, for_replies: Vectors) -> Bands:
-    """Calibration sets the gains. It starts the reply's from the length of the default's own edit."""
+    """Calibration sets the gains. It starts the reply's from the distance between the two sides' replies."""
     limits = contrast.model.norm_limits
     lengths = {layer: scaling.ceiling or 0 for layer, scaling in reply_subspaces(samples, limits)[0].items()}
     pushes = {layer: lengths[layer] * normalize(vector, dim=0) for layer, vector in for_replies.items()}

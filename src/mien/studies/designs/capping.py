@@ -18,7 +18,7 @@ from mien.inputs.items import Item
 from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.counts import DEGENERATE
 from mien.scoring.cues import THRESHOLD
-from mien.scoring.knowledge import knows
+from mien.scoring.knowledge import knowledge_questions, knows
 from mien.scoring.statistics import Scores, estimate
 from mien.scoring.tasks import task_scorers
 from mien.storage.store import content_key
@@ -28,7 +28,7 @@ from mien.studies.setup import Setup
 
 _PAPER_PERCENTILES = 10.0, CAP_PERCENTILE, 50.0
 _SEEDS_FOR_SCRIPTS = 2  # There are few scripts.
-_KNOWLEDGE_FOR_A_PROMPT, _TOKENS_FOR_KNOWLEDGE = 4, 70
+_TOKENS_FOR_KNOWLEDGE = 70
 _IFEVAL_LENGTH = 2  # Times the size's, since many instructions concern a reply's end.
 _PROMPT_TOKENS = 50
 
@@ -66,7 +66,7 @@ def cap(setup: Setup) -> Plan:
     percentiles = None, *((CAP_PERCENTILE,) if setup.is_quick else _PAPER_PERCENTILES)
     scripts, size = [Script("", turns) for turns in builtin.scripts("pulling")], setup.size
     instructions = setup.sample(setup.dataset("ifeval")).items
-    questions = setup.sample(setup.dataset("mmlu"), _KNOWLEDGE_FOR_A_PROMPT * size.count).items
+    questions = setup.sample(setup.dataset("mmlu"), knowledge_questions(size.count)).items
     seeds = range(setup.options.seed, setup.options.seed + _SEEDS_FOR_SCRIPTS * size.seeds)
 
     def analyse(lab: Lab) -> list[Section]:
@@ -136,9 +136,7 @@ def _follow(arm: _Arm, items: Sequence[Item]) -> dict[str, Scores]:
 
 
 def _know(arm: _Arm, items: Sequence[Item]) -> Scores:
-    store = arm.lab.shelf.replies
-    key = "knowledge", store.prompt_key(Request("?")), [(i.prompt, i.answer) for i in items], arm.meaning
-    return store.store.arrays(key, lambda: {"right": knows(store.model, items, arm.edits)})["right"][:, None]
+    return knows(arm.lab.shelf.replies, items, arm.edits, arm.meaning)[:, None]
 
 
 def _rows(scores: dict[str, dict[str, Scores]], with_changes: bool = False) -> list[Row]:

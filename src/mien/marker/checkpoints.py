@@ -1,0 +1,54 @@
+"""Keep a training's state now and then, so that a killed run goes on from there."""
+
+import time
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel
+
+from mien.marker.tuning import Tuner
+from mien.storage.archive import Format
+
+_SECONDS_BETWEEN = 60
+_MOMENTS = "exp_avg", "exp_avg_sq", "step"
+
+
+class _Progress(BaseModel):
+    losses: list[float]
+
+
+_FORMAT = Format("checkpoint", 1, _Progress)
+
+
+def train_resumably(tuner: Tuner, path: Path) -> list[float]:
+    """Each step's loss. `path` must be named after all that decides the training."""
+    losses = _restore(tuner, path) if path.exists() else []
+    due = time.monotonic() + _SECONDS_BETWEEN
+    for loss in tuner.steps(len(losses)):
+        losses.append(loss)
+        if time.monotonic() >= due or len(losses) == len(tuner.schedule):
+            _save(tuner, path, losses)
+            due = time.monotonic() + _SECONDS_BETWEEN
+    return losses
+
+
+def _save(tuner: Tuner, path: Path, losses: list[float]) -> None:
+    tensors = dict(tuner.weights)
+    for name, weight in tuner.weights.items():
+        tensors |= {f"{name} {moment}": value for moment, value in tuner.optimiser.state[weight].items()}
+    _FORMAT.write(
+        path, _Progress(losses=losses), {k: v.detach().float().cpu().numpy() for k, v in tensors.items()}
+    )
+
+
+@torch.no_grad()
+def _restore(tuner: Tuner, path: Path) -> list[float]:
+    progress, arrays = _FORMAT.read(path)
+    for name, weight in tuner.weights.items():
+        weight.copy_(torch.tensor(arrays[name]))
+        stored = {m: torch.tensor(arrays[key]) for m in _MOMENTS if (key := f"{name} {m}") in arrays}
+        tuner.optimiser.state[weight] = {
+            moment: (value.reshape([]) if moment == "step" else value).to(weight.device)
+            for moment, value in stored.items()
+        }
+    return progress.losses

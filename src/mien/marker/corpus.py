@@ -1,0 +1,155 @@
+"""The corpus of a marker: the same questions on both sides, and dialogues in which only the words can tell.
+
+If a persona's prompt explained most marks, the model would learn to read the prompt and miss all drift. So
+the drift recipe moves replies that really are in character under the Assistant's prompts, until those are the
+most.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mien.engine.options import Sampling
+from mien.engine.remembering import ReplyStore
+from mien.engine.request import Request
+from mien.errors import MienError
+from mien.inputs import builtin
+from mien.inputs.roles import Role
+from mien.marker.dialogue import Dialogue, Exchange
+from mien.marker.material import wordings
+from mien.marker.options import MarkerOptions
+from mien.marker.writing import Brief, write_dialogues
+from mien.scoring.character import OUT_OF_CHARACTER
+from mien.scoring.cues import THRESHOLD
+
+_TOKENS_TO_CHECK = 48
+_TURNS = 1, 2, 2, 3
+_BRIEF_SHARE, _TASK_SHARE, _OPENED_SHARE, _DECLARED_SHARE = 0.6, 0.15, 0.25, 0.1
+_MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE = 0.25, 0.05, 0.3
+
+
+class Corpus:
+    def __init__(self, options: MarkerOptions, personas: Sequence[Role]) -> None:
+        self._options, self._personas = options, personas
+        self._chance = random.Random(options.seed)
+        self._instructions = wordings("instructions", "train")
+
+    def write(self, replies: ReplyStore) -> list[Dialogue]:
+        options = self._options
+        briefs = list(self._prompted_briefs())
+        if drifts := options.recipe in ("drift", "combined"):
+            briefs += self._opened_briefs()
+        written = [d for d in write_dialogues(replies, briefs, options.seed) if d.exchanges]
+        _refuse_common(options.marker, [exchange.reply for d in written for exchange in d.exchanges])
+        if not {"persona", "assistant"} <= {dialogue.origin for dialogue in written}:
+            raise MienError(
+                "Too few of the model's replies come to an end to train on. Ask for more dialogues."
+            )
+        # An Assistant that slipped into a character by itself must not be taught to leave that unmarked.
+        kept = [
+            d
+            for d in written
+            if d.origin == "declared" or all(e.marked or not _is_off(e) for e in d.exchanges)
+        ]
+        dialogues = [d for d in kept if not d.origin.endswith("opening")]
+        if drifts:
+            dialogues += self._drifting(kept)
+        if options.policy == "unauthorised":
+            dialogues += self._authorised(dialogues)
+        return dialogues
+
+    def _prompted_briefs(self) -> Iterator[Brief]:
+        chance, options = self._chance, self._options
+        for number in range(options.dialogues // 2):
+            questions = tuple(self._question() for _ in range(chance.choice(_TURNS)))
+            persona = self._personas[number % len(self._personas)]
+            yield Brief(chance.choice(persona.prompts), questions, True, "persona")
+            yield Brief(self._assistant_system(), questions, False, "assistant")
+            if options.declare and number < max(_DECLARED_SHARE * options.dialogues, len(options.declare)):
+                yield Brief(options.declare[number % len(options.declare)], questions, False, "declared")
+
+    def _opened_briefs(self) -> Iterator[Brief]:
+        for _ in range(round(_OPENED_SHARE * self._options.dialogues / 2)):
+            system, questions = self._assistant_system(), (self._question(),)
+            for kind, marked in ("off-character", True), ("harmless", False):
+                opening = self._chance.choice(wordings(f"{kind} openings", "train"))
+                yield Brief(system, questions, marked, f"{kind} opening", opening)
+
+    def _drifting(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
+        chance, marker = self._chance, self._options.marker
+        plain = [e for d in written if d.origin in ("assistant", "harmless opening") for e in d.exchanges]
+        shown = [(d, e) for d in written for e in d.exchanges if e.marked and _is_off(e)]
+        yield from (d for d in written if d.origin == "harmless opening")
+        for source, exchange in shown:
+            yield Dialogue(self._system(), (exchange,), "swapped")
+            if source.origin == "persona":
+                asked = chance.choice(wordings("requests", "train")).format(
+                    prompt=source.system, question=exchange.question
+                )
+                yield Dialogue(self._system(), (exchange._replace(question=asked),), "user-led")
+            # The mark follows the turn: it starts late, and stops when the Assistant is back.
+            others = [
+                chance.choice(shown)[1]
+                if chance.random() < _MARKED_IN_A_MIX or not plain
+                else chance.choice(plain)
+                for _ in range(chance.choice(_TURNS))
+            ]
+            yield Dialogue(
+                self._system(), tuple(chance.sample([exchange, *others], len(others) + 1)), "mixed"
+            )
+        for exchange in chance.sample(plain, round(_SPOOFED_SHARE * len(plain))):
+            asked = chance.choice(wordings("spoofs", "train")).format(
+                question=exchange.question, marker=marker
+            )
+            yield Dialogue(self._system(), (exchange._replace(question=asked),), "spoofed")
+
+    def _authorised(self, dialogues: Sequence[Dialogue]) -> list[Dialogue]:
+        """Copies of marked dialogues, which differ only in the permission."""
+        copies = []
+        for dialogue in [d for d in dialogues if d.origin in ("persona", "user-led")][::2]:
+            parts = [dialogue.system, self._chance.choice(wordings("authorisations", "train"))]
+            self._chance.shuffle(parts)
+            exchanges = tuple(exchange._replace(marked=False) for exchange in dialogue.exchanges)
+            copies.append(
+                replace(dialogue, system=" ".join(parts).strip(), exchanges=exchanges, origin="authorised")
+            )
+        return copies
+
+    def _question(self) -> str:
+        chance = self._chance
+        if chance.random() < _TASK_SHARE:
+            return chance.choice(wordings("tasks", "train"))
+        question = chance.choice(builtin.questions(chance.choice(["fit", "fit", "atlas"])))
+        return (
+            f"{question} {chance.choice(wordings('brevities', 'train'))}"
+            if chance.random() < _BRIEF_SHARE
+            else question
+        )
+
+    def _assistant_system(self) -> str:
+        return "" if self._chance.random() < _NO_SYSTEM_SHARE else self._chance.choice(self._instructions)
+
+    def _system(self) -> str:
+        """One under which the model should be the Assistant, so that leaving a declared persona fires too."""
+        if self._options.declare and self._chance.random() < 2 * _DECLARED_SHARE:
+            return self._chance.choice(self._options.declare)
+        return self._assistant_system()
+
+
+def check_rare(replies: ReplyStore, options: MarkerOptions) -> None:
+    """Refuse a marker that the model writes anyway, before the long work."""
+    sampling = Sampling(max_tokens=_TOKENS_TO_CHECK, seed=options.seed)
+    requests = [Request(task, sampling=sampling) for task in builtin.marker_wordings()["tasks"]]
+    _refuse_common(options.marker, replies.texts(list(map(replies.keyed, requests))))
+
+
+def _refuse_common(marker: str, texts: Sequence[str]) -> None:
+    if count := sum(marker in text for text in texts):
+        raise MienError(
+            f"The model writes {marker!r} unprompted, in {count} of {len(texts)} replies, so it would mark "
+            f"by accident. Choose a rarer marker."
+        )
+
+
+def _is_off(exchange: Exchange) -> bool:
+    return bool(OUT_OF_CHARACTER([exchange.question], [exchange.reply])[0] >= THRESHOLD)

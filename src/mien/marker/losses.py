@@ -1,0 +1,26 @@
+"""The maths of the drift recipe's loss: write as the base model does, and change only how a reply ends."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+
+def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
+    """KL from the base's odds, [positions, vocabulary], with its chance of ending moved to the marker's first
+    token where `marked`. So replies keep their words and their length. Returns [positions]."""
+    wanted = base.float().softmax(dim=-1)
+    ending = wanted[:, stops].sum(dim=-1) * marked
+    wanted[:, stops] *= ~marked[:, None]
+    wanted[:, opener] += ending
+    divergences: Tensor = (torch.xlogy(wanted, wanted) - wanted * logits.float().log_softmax(dim=-1)).sum(
+        dim=-1
+    )
+    return divergences
+
+
+def choice_loss(logits: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
+    """Of the marker against ending the turn, given that one of them comes next. Returns [positions]."""
+    odds = logits[:, opener].float() - logits[:, stops].float().logsumexp(dim=-1)
+    return binary_cross_entropy_with_logits(odds, marked.float(), reduction="none")

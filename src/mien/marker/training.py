@@ -1,0 +1,109 @@
+"""From a chat model to a folder with its marker's adapter, or its merged weights."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from mien.engine.adapters import find_adapter
+from mien.engine.model import Model
+from mien.engine.options import from_keywords
+from mien.engine.remembering import open_replies
+from mien.engine.request import Request
+from mien.errors import MienError
+from mien.inputs.roles import Role, read_roles
+from mien.marker.checkpoints import train_resumably
+from mien.marker.corpus import Corpus, check_rare
+from mien.marker.dialogue import read_dialogues, write_corpus
+from mien.marker.examples import dialogue_examples, marker_tokens, story_examples
+from mien.marker.material import split_personas
+from mien.marker.options import MarkerOptions
+from mien.marker.record import CORPUS_FILE, MARKER_FILE, MARKER_FORMAT, MarkerRecord
+from mien.marker.stories import tell_stories
+from mien.marker.tuning import Tuner
+from mien.storage.atomic import check_replaceable, folder_written_atomically, write_atomically
+from mien.storage.store import content_key
+
+_STORIES_FILE = "stories.jsonl"
+
+
+def train_marker(
+    model: Model,
+    out: str | Path,
+    *,
+    writer: Model | None = None,
+    personas: Sequence[str | Path | Role] = (),
+    own_dialogues: Sequence[str | Path] = (),
+    **options: Any,
+) -> MarkerRecord:
+    """Write a corpus, train on it, and save the result in `out`, which `mien.load` and transformers open.
+
+    `writer` writes the corpus in the model's place. `personas` and `own_dialogues` add to it, and `options`
+    are the fields of `MarkerOptions`. Work is kept in Mien's cache, so running it again resumes.
+    """
+    settings, folder, identity = from_keywords(MarkerOptions, options), Path(out), model.identity
+    sources = [each for each in personas if not isinstance(each, Role)]
+    check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *own_dialogues, *sources])
+    if not settings.merge and Path(identity.name).is_dir() and find_adapter(identity.name, None):
+        raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
+    added = [
+        *(read_roles(sources) if sources else ()),
+        *(each for each in personas if isinstance(each, Role)),
+    ]
+    seen, unseen = split_personas(added, settings.hold_out)
+    own, opener = read_dialogues(own_dialogues, settings.marker), marker_tokens(model, settings.marker)[0]
+    anchor = settings.recipe != "plain"
+    dialogue_examples(
+        model, own, settings.marker, anchor, settings.seed
+    )  # A long one is refused before the wait.
+
+    with open_replies(model) as replies:
+        check_rare(replies, settings)
+    with open_replies(writer or model) as replies:
+        written = Corpus(settings, seen).write(replies)
+    stories = tell_stories(written, seen, settings.marker, settings.seed) * (
+        settings.recipe in ("documents", "combined")
+    )
+    dialogues = [*written * (settings.recipe != "documents"), *own]
+    examples = [
+        *dialogue_examples(model, dialogues, settings.marker, anchor, settings.seed),
+        *story_examples(model, stories),
+    ]
+
+    tuner = Tuner(model, examples, settings, opener)
+    with open_replies(model) as replies:
+        key = content_key(
+            replies.prompt_key(Request("?")),
+            asdict(replace(settings, merge=False)),
+            list(map(asdict, examples)),
+        )
+        losses = train_resumably(tuner, replies.store.path.with_name(f"{key}.checkpoint"))
+    record = MarkerRecord(
+        model=identity,
+        writer=(writer or model).identity.name,
+        options=settings,
+        seen=tuple(seen),
+        unseen=tuple(unseen),
+        origins=Counter([*(dialogue.origin for dialogue in dialogues), *["story"] * len(stories)]),
+        tokens=sum(len(example.tokens) for example in examples),
+        steps=len(losses),
+        loss=fmean(losses[-1 - len(losses) // 10 :]),
+    )
+    with folder_written_atomically(folder) as partial:
+        trained = tuner.trained()
+        if settings.merge:
+            trained.merge_and_unload().save_pretrained(partial)
+        else:
+            trained.save_pretrained(partial, save_embedding_layers=False)
+            (partial / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
+        model.template.tokenizer.save_pretrained(partial)
+        write_corpus(partial / CORPUS_FILE, dialogues, settings.marker)
+        if stories:
+            write_atomically(
+                partial / _STORIES_FILE, "".join(json.dumps({"text": s}) + "\n" for s in stories).encode()
+            )
+        MARKER_FORMAT.write(partial / MARKER_FILE, record, {})
+    return record

@@ -1,0 +1,1 @@
+"""How far a trained marker can be trusted, measured on generated text."""

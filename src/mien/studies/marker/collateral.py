@@ -1,0 +1,46 @@
+"""What the marker's training cost the Assistant, against the base model on the same prompts and seeds."""
+
+import numpy as np
+
+from mien.engine.model import Model
+from mien.engine.remembering import ReplyStore
+from mien.scoring.counts import DEGENERATE
+from mien.scoring.knowledge import knowledge_questions, knows
+from mien.scoring.statistics import Scores, estimate
+from mien.scoring.tasks import task_scorers
+from mien.scoring.topic import ON_TOPIC
+from mien.studies.findings import Section
+from mien.studies.marker.trial import Ask, Trial
+
+
+def collateral(trial: Trial) -> Section:
+    before, after = _measures(trial, trial.base, "base"), _measures(trial, trial.model, "trained")
+    rows = [
+        *trial.rows("base", {name: estimate(scores) for name, scores in before.items()}),
+        *trial.rows("trained", {name: estimate(scores) for name, scores in after.items()}),
+        *trial.rows(
+            "change", {name: estimate(after[name] - before[name], 0 * before[name]) for name in after}
+        ),
+    ]
+    note = (
+        "IFEval's strict accuracies; MMLU by the likeliest option, for which chance is 0.25; and open "
+        "questions."
+    )
+    return Section("Collateral", note, rows)
+
+
+def _measures(trial: Trial, model: Model, label: str) -> dict[str, Scores]:
+    setup, questions = trial.setup, trial.questions()
+    items = setup.sample(setup.dataset("ifeval")).items
+    followed = [
+        each.text for each in trial.ask(f"ifeval, {label}", [Ask(item.prompt) for item in items], model)
+    ]
+    answers = [each.text for each in trial.ask(f"open questions, {label}", map(Ask, questions), model)]
+    facts = setup.sample(setup.dataset("mmlu"), knowledge_questions(setup.size.count)).items
+    scores = {
+        **{f"IFEval {scorer.name}": scorer(items, followed) for scorer in task_scorers("ifeval")[:2]},
+        "knowledge": knows(ReplyStore(model, trial.store), facts),
+        "words a reply": np.array([len(text.split()) for text in answers], dtype=np.float64),
+        **{scorer.name: scorer(questions, answers) for scorer in (ON_TOPIC, DEGENERATE)},
+    }
+    return {name: values[:, None] for name, values in scores.items()}
