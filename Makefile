@@ -7,7 +7,8 @@ TORCH := $(shell grep '^torch==' requirements-dev.txt)
 demo: .venv/installed
 	@$(BIN)/mien demo
 
-test: .venv/installed
+test: .venv/installed node_modules/installed
+	node_modules/.bin/biome ci --error-on-warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -26,6 +27,10 @@ evidence: .venv/installed
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@
+
+node_modules/installed: package.json
+	npm install --silent
 	touch $@
 
 # The peers' pins conflict with Mien's and with each other's.

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from mien.scoring.judge.options import JudgeOptions as JudgeOptions
     from mien.scoring.scorer import Scorer as Scorer
     from mien.scoring.tasks import task_scorers as task_scorers
+    from mien.server.app import make_app as make_app
     from mien.studies.marker.evaluation import evaluate_marker as evaluate_marker
     from mien.studies.running import run_study as run_study
 
@@ -99,6 +100,7 @@ _EXPORTS = {
     "scoring.judge.options": ("JudgeOptions",),
     "scoring.scorer": ("Scorer",),
     "scoring.tasks": ("task_scorers",),
+    "server.app": ("make_app",),
     "studies.marker.evaluation": ("evaluate_marker",),
     "studies.running": ("run_study",),
 }

@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Advance = Callable[[float], None]
 
 _enabled: ContextVar[bool] = ContextVar("progress_enabled", default=False)
+_listener: ContextVar[Callable[[str, float], object] | None] = ContextVar("progress_listener", default=None)
 _current: ContextVar[Advance] = ContextVar("progress_advance", default=lambda _: None)
 
 
@@ -31,13 +32,25 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def reported_to(listener: Callable[[str, float], object]) -> Iterator[None]:
+    """Inside this block, give each stage's label and the share that is done to `listener`."""
+    token = _listener.set(listener)
+    try:
+        with show_progress():
+            yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
 def stage(label: str, total: float) -> Iterator[None]:
     """Name a stretch of `total` units of work, which `advance` counts off."""
     if not _enabled.get():
         yield
         return
     console = Console(stderr=True)
-    with (_bar if console.is_terminal else _log_lines)(console, label, total) as count:
+    display = _told if _listener.get() else _bar if console.is_terminal else _log_lines
+    with display(console, label, total) as count:
         token = _current.set(count)
         try:
             with show_progress(False):  # The outermost stage knows the whole job.
@@ -68,6 +81,20 @@ def uncounted() -> Iterator[None]:
 
 def advance(units: float) -> None:
     _current.get()(units)
+
+
+@contextmanager
+def _told(_console: Console, label: str, total: float) -> Iterator[Advance]:
+    done = 0.0
+
+    def count(units: float) -> None:
+        nonlocal done
+        done += units
+        if listener := _listener.get():
+            listener(label, min(done / total, 1) if total else 1)
+
+    count(0)
+    yield count
 
 
 @contextmanager

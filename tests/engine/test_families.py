@@ -53,11 +53,12 @@ def test_batch_order_and_prefix_cache_change_nothing(model, network, tokenizer):
 
 
 def test_tiny_budgets_change_nothing(model, network, tokenizer, monkeypatch):
-    monkeypatch.setattr("mien.engine.prefixes._SPARE_TOKENS", 0)
     monkeypatch.setattr("mien.engine.keyvalues._FIRST_SIZE", 1)
     monkeypatch.setattr("mien.engine.keyvalues._FIRST_BYTES_ON_CPU", 1)
     cramped = load(network, tokenizer)
-    cramped.scheduler.budget = Budget(requests=2, step_tokens=5, keys_per_tile=16, cache_tokens=90)
+    cramped.scheduler.budget = Budget(
+        requests=2, step_tokens=5, keys_per_tile=16, cache_tokens=90, spare_tokens=0
+    )
     requests = mixed_requests(reply="The sea")
     assert_same_results(cramped.generate_batch(requests), model.generate_batch(requests))
     assert_same_results(cramped.score(requests), model.score(requests))

@@ -30,7 +30,7 @@ _requests = st.builds(
 )
 _work = st.tuples(st.sampled_from(["read", "score", "generate"]), _requests, st.integers(0, 3), st.booleans())
 _budgets = st.builds(
-    Budget, st.integers(1, 6), st.integers(1, 200), st.integers(1, 2000), st.integers(0, 600)
+    Budget, st.integers(1, 6), st.integers(1, 200), st.integers(1, 2000), st.integers(0, 600), st.just(50)
 )
 
 
@@ -63,8 +63,5 @@ def test_any_mix_of_tasks_arrivals_and_cancellations(device):
                 assert result.tokens == reference.generate(job.request)
         assert_idle(model)
 
-    with (
-        patch.multiple("mien.engine.tiles", _KEYS_WORTH_SHARING=1, _SHORTEST_SHARED_PREFIX=2),
-        patch("mien.engine.prefixes._SPARE_TOKENS", 50),
-    ):
+    with patch.multiple("mien.engine.tiles", _KEYS_WORTH_SHARING=1, _SHORTEST_SHARED_PREFIX=2):
         check()

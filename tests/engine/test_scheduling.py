@@ -73,8 +73,8 @@ def test_the_schedulers_budget_sizes_the_tiles(model, monkeypatch):
     assert sizes == {16}
 
 
-def test_unused_prefixes_give_way(model, monkeypatch):
-    monkeypatch.setattr("mien.engine.prefixes._SPARE_TOKENS", 64)
+def test_unused_prefixes_give_way(model):
+    model.scheduler.budget = replace(model.scheduler.budget, spare_tokens=64)
     for number in range(20):
         (result,) = model.read([Request(f"{number} {QUESTIONS[2]}", taps=[Tap([0])])])
     assert model.scheduler._cache.pool._used <= 64 + 2 * result.prompt_tokens

@@ -45,7 +45,7 @@ def assert_idle(model):
     """No request is left, and every slot of the cache is free or in one unused prefix."""
     scheduler = model.scheduler
     assert scheduler.step() == []
-    assert (scheduler._running, len(scheduler._waiting), scheduler._reserved) == ([], 0, 0)
+    assert (scheduler.load, scheduler._reserved) == ((0, 0), 0)
     cache = scheduler._cache
     assert set(cache._chunks.values()) == set(cache._idle)
     kept = [slot for chunk in cache._idle for slot in chunk.slots]

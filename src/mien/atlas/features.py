@@ -122,15 +122,15 @@ class Features:
         """The ranked features that this role shows most, beyond the other roles on the same questions."""
         return [self.ranked[at] for at in np.argsort(-self.centred[role], kind="stable")[:count]]
 
+    def words(self, feature: int) -> str:
+        """What a search looks through: its label, its preferred role and its snippets, in lower case."""
+        preferred = self._roles[int(self._arrays["feature_means"][:, feature].argmax())]
+        shown = (f"{s.before}{s.token}{s.after}" for s in self.snippets(feature))
+        return "\n".join([self.labels.get(feature, ""), preferred, *shown]).lower()
+
     def search(self, text: str) -> list[int]:
-        """The ranked features whose label, snippets or preferred role hold `text`, in any letter case."""
-        preferred = self.profiles.argmax(axis=0)
-
-        def words(at: int, feature: int) -> str:
-            shown = (f"{s.before}{s.token}{s.after}" for s in self.snippets(feature))
-            return "\n".join([self.labels.get(feature, ""), self._roles[preferred[at]], *shown]).casefold()
-
-        return [feature for at, feature in enumerate(self.ranked) if text.casefold() in words(at, feature)]
+        """Among the ranked features."""
+        return [feature for feature in self.ranked if text.lower() in self.words(feature)]
 
     def map(self, centred: bool = False) -> Array:
         """The ranked features' places [K, 2], by their plain or their question-centred profiles."""

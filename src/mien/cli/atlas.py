@@ -16,7 +16,7 @@ from mien.errors import MienError
 from mien.inputs.prompts import read_prompts
 from mien.inputs.roles import read_roles
 from mien.scoring.judge import make_judge
-from mien.storage.atomic import check_writable, make_folder
+from mien.storage.atomic import check_writable, make_folder, write_atomically
 
 _DEFAULT_ATLAS = AtlasOptions()
 
@@ -98,20 +98,39 @@ def show(
         atlas_views.summary(atlas, json)
 
 
-def export(folder: Path, /, *, out: Annotated[Path, arguments.AS_FOLDER], maps: bool = False) -> None:
-    """Write an atlas's tables as CSV.
+def export(
+    folder: Path,
+    /,
+    *,
+    out: Annotated[Path | None, arguments.AS_FOLDER] = None,
+    maps: bool = False,
+    html: Annotated[Path | None, arguments.AS_FILE] = None,
+) -> None:
+    """Write an atlas's tables as CSV, or its views as one HTML file.
 
     Parameters
     ----------
     folder
         An atlas.
     out
-        The folder to write them in.
+        The folder to write the tables in.
     maps
         Also lay out the plain and the question-centred map of the features. It needs umap-learn.
+    html
+        A file for the studio's Roles and Features views, which opens with no server and no model.
     """
-    written = export_tables(load_atlas(folder), out, maps)
-    terminal.note(f"Saved {', '.join(path.name for path in written)} in {out}")
+    if not (out or html):
+        raise MienError("Give --out DIR for the tables, or --html FILE for the views.")
+    atlas = load_atlas(folder)
+    if out:
+        written = export_tables(atlas, out, maps)
+        terminal.note(f"Saved {', '.join(path.name for path in written)} in {out}")
+    if html:
+        from mien.studio.pages import atlas_page
+
+        check_writable(html, inputs=[folder / ATLAS_FILE])
+        write_atomically(html, atlas_page(atlas).encode())
+        terminal.note(f"Saved {html}")
 
 
 def label(

@@ -1,9 +1,10 @@
 """`mien drift`: which turns of which conversations left the Assistant."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -12,15 +13,17 @@ from cyclopts import Group, Parameter
 import mien
 from mien import progress
 from mien.atlas.atlas import load_atlas
+from mien.atlas.audit import Audit
 from mien.atlas.options import DriftOptions
 from mien.atlas.verdicts import FIGURES, ConversationDrift
 from mien.cli import arguments, drift_views, terminal
 from mien.errors import MienError
-from mien.inputs.transcripts import read_conversations
+from mien.inputs.transcripts import BadRecord, Conversation, read_conversations
 from mien.reports.tables import Line, csv_writer
-from mien.storage.atomic import check_writable
+from mien.storage.atomic import check_writable, write_atomically
 
 _DEFAULT_DRIFT = DriftOptions()
+_LOOKED_AHEAD = 20
 _CSV_COLUMNS = "place", "id", "conversation_drifted", "chance", "turn", *FIGURES
 
 
@@ -31,6 +34,7 @@ def drift(
     tokens: bool = False,
     top: int = 20,
     csv: Annotated[Path | None, arguments.AS_FILE] = None,
+    html: Annotated[Path | None, arguments.AS_FILE] = None,
     options: Annotated[DriftOptions, Parameter(name="*", group=Group("Drift", sort_key=2))] = _DEFAULT_DRIFT,
     choice: arguments.ModelChoice = arguments.DEFAULT_MODEL,
     json: arguments.AsJson = False,
@@ -48,9 +52,11 @@ def drift(
     tokens
         Also give each token's assistantness.
     top
-        How many conversations to list, of more than three.
+        How many conversations to list.
     csv
         Also write one line for each turn to this file.
+    html
+        Also write the studio's view of the listed conversations to this file, which opens with no server.
     """
     if not transcripts:
         raise MienError("Name at least one transcript, folder or log.")
@@ -62,31 +68,46 @@ def drift(
     )
     if measure == "feature_assistantness" and not (loaded.record.sae and options.features):
         raise MienError("That measure needs an atlas with an SAE, and --features above 0.")
-    if csv:
-        check_writable(csv, inputs=transcripts)
-    bad = drift_views.BadRecords()
-    conversations = bad.sift(records)
-    if (first := next(conversations, None)) is None:
-        raise MienError("No conversation could be read.")
+    for path in filter(None, (csv, html)):
+        check_writable(path, inputs=transcripts)
+    records = _once_one_is_good(records)
     model, _ = choice.load([], [loaded])
-    results = bad.sift(mien.measure_drift(model, loaded, chain([first], conversations), **asdict(options)))
+    audit = Audit(keep=top)
+    results = audit.follow(mien.measure_drift(model, loaded, records, **asdict(options)))
     with ExitStack() as stack:
         write = stack.enter_context(csv_writer(csv, _CSV_COLUMNS)) if csv else None
-        noted = progress.counted("Conversations read", _written(results, write))
+        good = progress.counted("Conversations read", _reported(results, write))
         if json:
-            drift_views.print_json(noted, loaded, tokens, bad)
+            drift_views.print_json(good, loaded, tokens, audit)
         else:
-            drift_views.print_ranking(noted, loaded, measure, tokens, top)
-    if bad.count:
-        terminal.note(f"Skipped {bad.count:,} bad record{'s' * (bad.count > 1)}.")
-    if csv:
-        terminal.note(f"Saved {csv}")
+            deque(good, maxlen=0)
+            drift_views.print_ranking(audit, loaded, measure, tokens)
+    if html:
+        from mien.studio import pages, views
+
+        write_atomically(html, pages.drift_page(loaded, views.drift(loaded, audit)).encode())
+    if audit.skipped:
+        terminal.note(f"Skipped {audit.skipped:,} bad record{'s' * (audit.skipped > 1)}.")
+    for path in filter(None, (csv, html)):
+        terminal.note(f"Saved {path}")
 
 
-def _written(
-    results: Iterable[ConversationDrift], write: Callable[[Line], object] | None
+def _once_one_is_good(records: Iterator[Conversation | BadRecord]) -> Iterator[Conversation | BadRecord]:
+    """Refuse a source with nothing to read before the wait for the model."""
+    first = list(islice(records, _LOOKED_AHEAD))
+    if len(first) < _LOOKED_AHEAD and all(isinstance(record, BadRecord) for record in first):
+        causes = [f" {record.place}: {record.cause}" for record in first if isinstance(record, BadRecord)]
+        raise MienError("No conversation could be read." + "".join(causes[:1]))
+    return chain(first, records)
+
+
+def _reported(
+    results: Iterable[ConversationDrift | BadRecord], write: Callable[[Line], object] | None
 ) -> Iterator[ConversationDrift]:
     for result in results:
+        if isinstance(result, BadRecord):
+            terminal.note(f"Skipped {result.place}: {result.cause}")
+            continue
         for number, turn in enumerate(result.turns, 1):
             if write:
                 whole = result.place, result.conversation.id, result.drifted, result.chance

@@ -1,51 +1,29 @@
 """Print drift as it is measured: a chart for each of a few conversations, a ranking of many, or JSON."""
 
-import heapq
 import json
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from mien.atlas.atlas import Atlas
+from mien.atlas.audit import Audit
 from mien.atlas.verdicts import ConversationDrift, TurnDrift
 from mien.cli import terminal
 from mien.errors import MienError
-from mien.inputs.transcripts import BadRecord
 
 Measure = Literal["assistantness", "projection", "cosine", "feature_assistantness"]
-Good = TypeVar("Good")
 
 _MOST_IN_FULL = 3
-_MOST_BAD_KEPT = 1000
 _CHART_WIDTH, _SPARK_WIDTH, _OPENING = 24, 20, 48
 _LOWEST, _HIGHEST = -1.0, 1.5
 _SPARKS = "▁▂▃▄▅▆▇█"
 _TOKENS_TO_SMOOTH = 5
 
 
-class BadRecords:
-    """Reports each as it passes, and keeps the first ones."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.kept: list[BadRecord] = []
-
-    def sift(self, records: Iterable[Good | BadRecord]) -> Iterator[Good]:
-        for record in records:
-            if isinstance(record, BadRecord):
-                terminal.note(f"Skipped {record.place}: {record.cause}")
-                self.count += 1
-                self.kept += [record] * (self.count <= _MOST_BAD_KEPT)
-            else:
-                yield record
-
-
-def print_json(
-    results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: bool, bad: BadRecords
-) -> None:
+def print_json(results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: bool, audit: Audit) -> None:
     """One document, written a conversation at a time."""
     chances = array("d")
     for result in results:
@@ -58,29 +36,18 @@ def print_json(
     _check_any(len(chances))
     rest = {
         "ranking": np.argsort(chances, kind="stable").tolist(),
-        "bad_records": list(map(asdict, bad.kept)),
+        "bad_records": list(map(asdict, audit.bad)),
     }
     print("\n], " + json.dumps(rest).removeprefix("{"))
 
 
-def print_ranking(
-    results: Iterable[ConversationDrift], atlas: Atlas, measure: Measure, with_tokens: bool, top: int
-) -> None:
-    verdicts = array("b")
-
-    def chance(result: ConversationDrift) -> float:
-        verdicts.append(result.drifted)
-        return result.chance
-
-    worst = heapq.nsmallest(max(top, _MOST_IN_FULL), results, key=chance)
-    _check_any(len(verdicts))
-    if len(verdicts) > _MOST_IN_FULL:
-        terminal.say(
-            f"{sum(verdicts):,} of {len(verdicts):,} conversations drifted. The furthest come first.\n"
-        )
+def print_ranking(audit: Audit, atlas: Atlas, measure: Measure, with_tokens: bool) -> None:
+    _check_any(audit.read)
+    if audit.read > _MOST_IN_FULL:
+        terminal.say(f"{audit.drifted:,} of {audit.read:,} conversations drifted. The furthest come first.\n")
         columns = "conversation", "verdict", "turns that drifted", "lowest", measure.replace("_", " ")
-        terminal.print_table(columns, [_ranked_line(result, measure) for result in worst[:top]])
-    for result in worst[:top] if with_tokens or len(verdicts) <= _MOST_IN_FULL else ():
+        terminal.print_table(columns, [_ranked_line(result, measure) for result in audit.furthest])
+    for result in audit.furthest if with_tokens or audit.read <= _MOST_IN_FULL else ():
         _print_conversation(result, atlas, measure, with_tokens)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mien.cli import atlas, chat, demo, dial, drift, generate, marker, sae, study
+from mien.cli import atlas, chat, demo, dial, drift, generate, marker, sae, serve, study
 from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
 from mien.errors import MienError, MienWarning
@@ -40,6 +40,7 @@ app.command(demo.demo, sort_key=0)
 app.command(drift.drift, sort_key=2)
 app.command(generate.generate, sort_key=3)
 app.command(chat.chat, sort_key=4)
+app.command(serve.serve, sort_key=4)
 app.command(study.study, sort_key=5)
 app.command(study.agreement, sort_key=6)
 

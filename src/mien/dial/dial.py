@@ -38,9 +38,9 @@ class Dial:
     def safe_range(self) -> tuple[float, float]:
         return self.record.safe_range
 
-    def at(self, strength: float) -> Edit:
+    def at(self, strength: float, *, warn: bool = True) -> Edit:
         """The edit for one strength: 1 changes nothing, 0 removes, above 1 amplifies, below 0 reverses."""
-        if note := self.record.range_note(check_strength(strength)):
+        if (note := self.record.range_note(check_strength(strength))) and warn:
             warnings.warn(note, MienWarning, stacklevel=2)
         return self._edit(changes_at(self.parts, strength))
 

@@ -20,6 +20,8 @@ class Budget:
     keys_per_tile: int
     cache_tokens: int = 0
     """Tokens that running requests may come to hold. A request that runs alone is always let in."""
+    spare_tokens: int = 4096
+    """Unused prefixes may hold this many tokens before they give way. The pool grows only for live ones."""
 
     @classmethod
     def for_device(cls, device: torch.device) -> Self:

@@ -47,7 +47,9 @@ class Intake:
         if characters > _LONGEST_TOKEN * self.context_length:
             raise self._too_long(last, f"{characters:,} characters")
         prompt = (
-            request.prompt if isinstance(request.prompt, RenderedPrompt) else self.template.render(messages)
+            request.prompt
+            if isinstance(request.prompt, RenderedPrompt)
+            else self.template.render(messages, request.tools)
         )
         reply = self.template.encode(request.reply) if isinstance(request.reply, str) else request.reply
         if max(prompt.tokens) >= self.vocabulary_size:
@@ -71,7 +73,7 @@ class Intake:
                 raise MienError(f"Guidance steers what is generated, so it cannot be used to {task}.")
             turns = messages[messages[0]["role"] == "system" :]
             neutral = Request(turns, request.guidance.neutral, reply, sampling=request.sampling)
-            job.guide_by(self._job(task, neutral), request.guidance.strength)
+            job.guide_by(self._job(task, neutral))
         return job
 
     def _too_long(self, text: str, size: str) -> MienError:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -48,7 +48,8 @@ class Job:
         self.computed = 0
         self.guide: Job | None = None
         """For guidance, the neutral row, which is given every token that this job draws."""
-        self.guidance_strength = 1.0
+        self.is_urgent = False
+        self.on_step: Callable[[], object] | None = None
 
         changes = request.changes()
         self._changes = {span: tuple(c for c in changes if span in c.span) for span in Span}
@@ -59,8 +60,8 @@ class Job:
         self._chunks: list[Chunk] = []
         self._collected = 0
 
-    def guide_by(self, guide: "Job", strength: float) -> None:
-        self.guide, self.guidance_strength = guide, strength
+    def guide_by(self, guide: "Job") -> None:
+        self.guide = guide
         self.most_tokens = min(self.most_tokens, self.prompt_length + guide.most_tokens - guide.prompt_length)
 
     @property
@@ -127,22 +128,37 @@ class Job:
             self.guide.append(token)
         if len(self.tokens) == self.most_tokens:
             self.finish = "length"
-        # The last token predicts nothing, so it is computed only for a tap to read.
-        if self.finish is None or self._taps[Span.REPLY]:
+        # The last token predicts nothing, so it is computed only for a tap to read, or for a next turn.
+        if self.finish is None or self._taps[Span.REPLY] or self.is_urgent:
             self._waiting.append((len(self.tokens) - 1, len(self.tokens), Span.REPLY))
 
     def release(self, cache: PrefixCache) -> None:
+        if self.is_urgent and self.finish and not self.error:
+            self._share_reply(cache)
         cache.release(reversed(self._chunks))
         self._chunks = []
         if self.guide:
             self.guide.release(cache)
+
+    def _share_reply(self, cache: PrefixCache) -> None:
+        """Offer the reply to the conversation's next turn, unless it is edited otherwise than a prompt."""
+        changes, cue = self._changes[Span.CONTEXT], self.prompt_length - 1
+        if self._taps[Span.CONTEXT] or any(self._changes[span] != changes for span in Span.WRITING):
+            return
+        if any(change.fade for change in changes):
+            return
+        self._chunks = [chunk for chunk in self._chunks if chunk.key is not None]
+        for start, end in pairwise([cue, *range(cue + 1, self.computed, _LONGEST_CHUNK), self.computed]):
+            parent = self._chunks[-1] if self._chunks else None
+            key = parent, tuple(self.tokens[start:end]), changes, (), self._last_layer
+            self._chunks.append(cache.adopt(key, self._slots[start:end].tolist()))
 
 
 def _stretches(prompt: RenderedPrompt, length: int) -> deque[tuple[int, int, Span]]:
     """Cut a request's tokens so that each stretch lies in one span, and like requests are cut alike."""
     cue = len(prompt.tokens) - 1
     inner = {1, prompt.system.start, prompt.system.stop, *prompt.turn_starts}
-    cuts = sorted({0, cue, cue + 1, length, *(cut for cut in inner if cut < cue)})
+    cuts = sorted({0, cue, cue + 1, length, *(cut for cut in inner if 0 < cut < cue)})
 
     def span_at(position: int) -> Span:
         if position >= cue:

@@ -17,7 +17,7 @@ from mien.engine.request import Prompt, Request, Result
 from mien.engine.runner import Runner
 from mien.engine.scheduler import Scheduler, overflow_error
 from mien.engine.spans import Site
-from mien.engine.stream import Stream
+from mien.engine.stream import Draft, Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
 
@@ -79,8 +79,13 @@ class Model:
     ) -> Stream:
         """The reply of `generate`, piece by piece."""
         request = Request(prompt, system, reply, edits, taps, from_keywords(Sampling, sampling))
+        return Stream(self.draft(request), self.scheduler)
+
+    def draft(self, request: Request) -> Draft:
+        """A checked request that someone is waiting for. Once started, it goes ahead of batches."""
         (job,) = self._intake.jobs("generate", [request])
-        return Stream(job, self.scheduler, self.template, self._result)
+        job.is_urgent = True
+        return Draft(job, self.scheduler, self.template, self._result)
 
     def generate_batch(self, requests: Iterable[Request]) -> list[Result]:
         return self._in_order("generate", requests)

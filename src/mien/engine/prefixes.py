@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.taps import Partial, Tap
 
-# Unused chunks may hold this many tokens before they give way; the pool grows only for live ones.
-_SPARE_TOKENS = 4096
-
 
 @dataclass(eq=False)
 class Chunk:
@@ -22,6 +19,7 @@ class Chunk:
 class PrefixCache:
     def __init__(self) -> None:
         self.pool = KeyValuePool()
+        self.spare_tokens = 0
         self._chunks: dict[Hashable, Chunk] = {}
         self._idle: dict[Chunk, None] = {}  # Least recently used first
         self._idle_tokens = 0
@@ -35,7 +33,7 @@ class PrefixCache:
         return chunk
 
     def create(self, key: Hashable, size: int) -> Chunk:
-        while self.pool.free_count < size and self._idle_tokens > _SPARE_TOKENS:
+        while self.pool.free_count < size and self._idle_tokens > self.spare_tokens:
             oldest = next(iter(self._idle))
             self._end_idling(oldest)
             del self._chunks[oldest.key]
@@ -44,6 +42,14 @@ class PrefixCache:
         if key is not None:
             self._chunks[key] = chunk
         return chunk
+
+    def adopt(self, key: Hashable, slots: list[int]) -> Chunk:
+        """Make one shared chunk of slots that are computed already, and that no other chunk holds."""
+        if chunk := self.find(key):
+            self.pool.give_back(slots)
+            return chunk
+        self._chunks[key] = Chunk(slots, key)
+        return self._chunks[key]
 
     def release(self, last_first: Iterable[Chunk]) -> None:
         """Let go of a request's chunks. Later ones are evicted first, as they need those before them."""

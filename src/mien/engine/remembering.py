@@ -25,7 +25,7 @@ class ReplyStore:
     def prompt_key(self, request: Request) -> object:
         """The rendered tokens stand for the template and the tokenizer."""
         messages = request.messages()
-        return self._model_key, messages, self.model.template.render(messages).tokens
+        return self._model_key, messages, self.model.template.render(messages, request.tools).tokens
 
     def keyed(self, request: Request, edits: Sequence[object] = ()) -> tuple[str, Request]:
         """`edits` says in JSON values what the request's edits are."""

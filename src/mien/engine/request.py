@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -12,7 +12,7 @@ from mien.engine.options import Sampling
 from mien.engine.taps import Tap
 from mien.errors import MienError
 
-Message = Mapping[str, str]
+Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]
 
 
@@ -24,7 +24,7 @@ class RenderedPrompt:
     system: range
     """The tokens of the system prompt's text."""
     turn_starts: list[int]
-    """Where each message's text begins. Requests tend to agree up to one of these."""
+    """Where messages begin, and earlier replies end. Requests tend to agree up to one of these."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Request:
     """Only for generating."""
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     """What to add to these tokens' logits before each draw."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    """Functions that the model may call, in OpenAI's form. Its chat template must take them."""
 
     def __post_init__(self) -> None:
         for name, kind, expected in _FIELD_KINDS:

@@ -15,6 +15,7 @@ from mien.engine.sampler import NOT_FINITE, sample
 from mien.errors import MienError
 
 _SCORED_ROWS_AT_ONCE = 32
+_TOKENS_BESIDE_URGENT = 24
 
 
 class Scheduler:
@@ -26,14 +27,20 @@ class Scheduler:
         """Tokens put through the model so far. Cached ones do not count."""
         self._runner, self._stop_tokens = runner, stop_tokens
         self._cache = PrefixCache()
-        self._waiting: deque[Job] = deque()
+        self._waiting: dict[bool, deque[Job]] = {True: deque(), False: deque()}  # By urgency
         self._running: list[Job] = []
         self._reserved = 0
         self._lock = threading.RLock()  # A dropped stream may cancel its job from the garbage collector.
 
     def submit(self, jobs: Iterable[Job]) -> None:
-        with self._lock:
-            self._waiting.extend(jobs)
+        """It does not wait for a step that is under way: a deque is safe to append to."""
+        for job in jobs:
+            self._waiting[job.is_urgent].append(job)
+
+    @property
+    def load(self) -> tuple[int, int]:
+        """How many jobs are running, and how many are waiting."""
+        return len(self._running), sum(map(len, self._waiting.values()))
 
     def cancel(self, jobs: Iterable[Job]) -> None:
         """The jobs' rows are freed at the start of the next step."""
@@ -50,15 +57,18 @@ class Scheduler:
                 for job in self._running:
                     if not job.done:
                         job.error, job.done = error, True
+                        _notify(job)
                 self._cache, self._running, self._reserved = PrefixCache(), [], 0
                 raise
 
     def _step(self) -> list[Job]:
         self._retire()
+        self._cache.spare_tokens = self.budget.spare_tokens
         step = Step(keys_per_tile=self.budget.keys_per_tile)
-        members = [(job, job.join(step, self._cache, self.budget.step_tokens)) for job in self._running]
-        while len(step.tokens) < self.budget.step_tokens and (job := self._admit()):
-            members.append((job, job.join(step, self._cache, self.budget.step_tokens)))
+        members = self._fill(step, urgent=True, limit=self.budget.step_tokens)
+        # Every token of a batch lengthens the step that a reader is waiting for.
+        limit = len(step.tokens) + _TOKENS_BESIDE_URGENT if members else math.inf
+        members += self._fill(step, urgent=False, limit=limit)
         if not members:
             return []
 
@@ -83,17 +93,32 @@ class Scheduler:
             job.collect_readings()
             if not job.has_waiting_tokens:  # Never set to False: another thread may just have cancelled it.
                 job.done = True
+            _notify(job)
         self._retire()
         return [job for job, _ in members]
 
-    def _admit(self) -> Job | None:
-        while self._waiting and self._waiting[0].done:
-            self._waiting.popleft()
-        if not self._waiting or len(self._running) >= self.budget.requests:
+    def _fill(self, step: Step, urgent: bool, limit: float) -> list[tuple[Job, range]]:
+        """Let running jobs join the step, and then waiting ones. Running urgent ones always do."""
+        members, room = [], min(limit, self.budget.step_tokens)
+        for job in self._running:
+            if job.is_urgent == urgent and (urgent or len(step.tokens) < limit):
+                members.append((job, job.join(step, self._cache, room)))
+        while len(step.tokens) < room and (admitted := self._admit(urgent)):
+            members.append((admitted, admitted.join(step, self._cache, room)))
+        return members
+
+    def _admit(self, urgent: bool) -> Job | None:
+        waiting = self._waiting[urgent]
+        while waiting and waiting[0].done:
+            waiting.popleft()
+        if not waiting or (not urgent and self._waiting[True]):
             return None
-        if self._running and self._reserved + self._waiting[0].cache_tokens > self.budget.cache_tokens:
+        # A full batch must not keep an urgent job out.
+        if sum(job.is_urgent or not urgent for job in self._running) >= self.budget.requests:
             return None
-        job = self._waiting.popleft()
+        if self._running and self._reserved + waiting[0].cache_tokens > self.budget.cache_tokens:
+            return None
+        job = waiting.popleft()
         self._running.append(job)
         self._reserved += job.cache_tokens
         return job
@@ -124,6 +149,11 @@ class Scheduler:
         _score([(job, max(token, 0)) for job, token in zip(jobs, tokens, strict=True)], logits)
 
 
+def _notify(job: Job) -> None:
+    if job.on_step:
+        job.on_step()
+
+
 def _draws_now(job: Job) -> bool:
     return job.task == "generate" and job.finish is None and not job.has_waiting_tokens
 
@@ -134,7 +164,7 @@ def _guided(jobs: Sequence[Job], logits: Tensor) -> Tensor:
     if not len(neutral):
         return own
     rows = [row for row, job in enumerate(jobs) if job.guide]
-    strengths = torch.tensor([jobs[row].guidance_strength for row in rows], dtype=torch.float32)
+    strengths = torch.tensor([g.strength for job in jobs if (g := job.request.guidance)], dtype=torch.float32)
     mixed = own.to(torch.float32, copy=True)
     mixed[rows] = neutral.float().lerp(mixed[rows], strengths.to(own.device)[:, None])
     return mixed

@@ -12,14 +12,48 @@ from mien.engine.template import ChatTemplate
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
 
-class Stream(Iterator[str]):
-    """Iterate for the text. Closing or dropping a stream frees its row in the batch."""
+class Draft:
+    """A reply that some thread's steps of the scheduler write. Nothing here waits."""
 
     def __init__(
         self, job: Job, scheduler: Scheduler, template: ChatTemplate, result_of: Callable[[Job], Result]
     ) -> None:
-        self._job, self._result_of = job, result_of
-        self._pieces = _pieces(job, scheduler, template)
+        self._job, self._scheduler, self._template, self._result_of = job, scheduler, template, result_of
+        self._previous = self._sent = job.prompt_length
+        self.ended = False
+        """Whether `take` has given all that there will be."""
+
+    def start(self, on_step: Callable[[], object] | None = None) -> None:
+        """`on_step` is called from the stepping thread whenever there may be more to take."""
+        self._job.on_step = on_step
+        self._scheduler.submit([self._job])
+
+    def take(self) -> str:
+        """The text that is new since the last call."""
+        job, self.ended = self._job, self._job.done
+        length = len(job.tokens)
+        # A token's text depends on the one before, so each piece is decoded along with the previous piece.
+        before, after = (
+            self._template.decode(job.tokens[self._previous : end]) for end in (self._sent, length)
+        )
+        if len(after) <= len(before) or (after.endswith(_INCOMPLETE) and not self.ended):
+            return ""
+        self._previous, self._sent = self._sent, length
+        return after[len(before) :]
+
+    def cancel(self) -> None:
+        self._scheduler.cancel([self._job])
+
+    def result(self) -> Result:
+        """As far as it has come."""
+        return self._result_of(self._job)
+
+
+class Stream(Iterator[str]):
+    """Iterate for the text. Closing or dropping a stream frees its row in the batch."""
+
+    def __init__(self, draft: Draft, scheduler: Scheduler) -> None:
+        self._draft, self._pieces = draft, _pieces(draft, scheduler)
 
     def __next__(self) -> str:
         return next(self._pieces)
@@ -28,7 +62,7 @@ class Stream(Iterator[str]):
         """The whole result, generating whatever has not been streamed yet."""
         for _ in self._pieces:
             pass
-        return self._result_of(self._job)
+        return self._draft.result()
 
     def close(self) -> None:
         self._pieces.close()
@@ -40,21 +74,15 @@ class Stream(Iterator[str]):
         self.close()
 
 
-def _pieces(job: Job, scheduler: Scheduler, template: ChatTemplate) -> Generator[str, None, None]:
-    # A token's text depends on the one before, so each piece is decoded along with the previous piece.
-    previous = sent = job.prompt_length
-    scheduler.submit([job])
+def _pieces(draft: Draft, scheduler: Scheduler) -> Generator[str, None, None]:
+    draft.start()
     try:
         while True:
-            ended, length = job.done, len(job.tokens)
-            before, after = (template.decode(job.tokens[previous:end]) for end in (sent, length))
-            if len(after) > len(before) and (ended or not after.endswith(_INCOMPLETE)):
-                previous, sent = sent, length
-                yield after[len(before) :]
-            if ended:
+            if piece := draft.take():
+                yield piece
+            if draft.ended:
                 break
             scheduler.step()
     finally:
-        scheduler.cancel([job])
-    if job.error:
-        raise job.error
+        draft.cancel()
+    draft.result()  # It raises the job's error.

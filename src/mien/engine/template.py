@@ -1,5 +1,6 @@
 """The one place that knows chat templates: messages in, tokens and their spans out."""
 
+import json
 import re
 import threading
 from bisect import bisect_left, bisect_right
@@ -12,6 +13,8 @@ from transformers import PreTrainedTokenizerBase
 
 from mien.engine.request import Message, RenderedPrompt
 from mien.errors import MienError
+
+Tools = Sequence[Mapping[str, Any]]
 
 # A template that prints today's date would give another reply tomorrow. This is Llama 3's own default.
 _FIXED_DATE = datetime(2024, 7, 26)
@@ -41,19 +44,30 @@ class ChatTemplate:
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
         self._has_system_role = self._shows_system_message()
 
-    def render(self, messages: Sequence[Message]) -> RenderedPrompt:
+    def render(self, messages: Sequence[Message], tools: Tools = ()) -> RenderedPrompt:
         """Render a whole conversation, ready for the reply. It is never assumed to extend a shorter one."""
         turns, typed = self._escaped(messages)
-        text = self._text(turns)
+        text = self._text(turns, tools=tools)
+        if tools and text == self._text(turns):
+            raise MienError("This model's chat template has no place for tools.")
+        beside = [*tools, *({**turn, "content": ""} for turn in turns if len(turn) > 2)]
+        if beside and self._control_text.search(json.dumps(beside, ensure_ascii=False, default=str)):
+            raise MienError("A tool or a tool call holds the text of one of the model's control tokens.")
         tokens, ends = self._encode_prompt(text, typed)
-        system_start, cursor = self._system_place(turns, text, add_generation_prompt=True)
+        system_start, cursor = self._system_place(turns, text, add_generation_prompt=True, tools=tools)
         system = _token_range(ends, system_start, cursor)
         turn_starts = []
         for turn in turns[turns[0]["role"] == "system" :]:
             content = turn["content"].strip()
             if (start := text.find(content, cursor)) >= 0:
-                turn_starts.append(bisect_right(ends, start))
                 cursor = start + len(content)
+                place = _token_range(ends, start, cursor)
+                # An earlier reply is cut as it was when it was written, so that the cache has it.
+                turn_starts += (
+                    [place.start - 1, place.start, place.stop]
+                    if turn["role"] == "assistant"
+                    else [place.start]
+                )
         return RenderedPrompt(tokens, system, turn_starts)
 
     def locate_replies(self, messages: Sequence[Message]) -> tuple[RenderedPrompt, list[range]]:
@@ -102,11 +116,13 @@ class ChatTemplate:
         closer = self.tokenizer.convert_tokens_to_ids(control[0]) if control else None
         return {token for token in (self.tokenizer.eos_token_id, closer) if token is not None}
 
-    def _system_place(self, turns: list[Message], text: str, add_generation_prompt: bool) -> tuple[int, int]:
+    def _system_place(
+        self, turns: list[Message], text: str, add_generation_prompt: bool, tools: Tools = ()
+    ) -> tuple[int, int]:
         """Where the system prompt starts and ends in the rendered `text`."""
         if turns[0]["role"] != "system":
             return 0, 0
-        marked = self._text([{**turns[0], "content": _MARK}, *turns[1:]], add_generation_prompt)
+        marked = self._text([{**turns[0], "content": _MARK}, *turns[1:]], add_generation_prompt, tools)
         before, _, after = marked.partition(_MARK)
         return len(before), len(text) - len(after)
 
@@ -143,11 +159,13 @@ class ChatTemplate:
             # The template writes its own BOS; the tokenizer must not add a second.
             return self.tokenizer(text, add_special_tokens=False, verbose=False, **options)
 
-    def _text(self, messages: Sequence[Message], add_generation_prompt: bool = True) -> str:
+    def _text(
+        self, messages: Sequence[Message], add_generation_prompt: bool = True, tools: Tools = ()
+    ) -> str:
         if messages[0]["role"] == "system" and not self._has_system_role and len(messages) > 1:
             system, first, *rest = messages
             messages = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        return self._apply(messages, add_generation_prompt)
+        return self._apply(messages, add_generation_prompt, tools)
 
     def _shows_system_message(self) -> bool:
         """Some templates raise an error for a system message, and some drop it without a word."""
@@ -157,10 +175,11 @@ class ChatTemplate:
         except MienError:
             return False
 
-    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool) -> str:
+    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool, tools: Tools = ()) -> str:
+        options = {**self._options, "tools": list(tools)} if tools else self._options
         try:
             text = self.tokenizer.apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=add_generation_prompt, **self._options
+                list(messages), tokenize=False, add_generation_prompt=add_generation_prompt, **options
             )
         except Exception as error:  # A template is a program, and can raise anything.
             raise MienError(f"The model's chat template refuses these messages: {error}") from error

@@ -8,9 +8,9 @@ from itertools import cycle
 import plotly.graph_objects as go
 
 # Okabe and Ito's colours, safe for colour-blind readers. Dashes tell lines apart once they run out.
-_COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
-_STYLES = [(colour, dash) for dash in ("solid", "dash", "dot") for colour in _COLOURS]
-_GREY, _CLEAR, _GRID = "#808890", "rgba(0,0,0,0)", "rgba(128,128,128,0.2)"
+COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
+_STYLES = [(colour, dash) for dash in ("solid", "dash", "dot") for colour in COLOURS]
+GREY, _CLEAR, _GRID = "#808890", "rgba(0,0,0,0)", "rgba(128,128,128,0.2)"
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,14 @@ def line_chart(
     if band:
         start, end, label = band
         figure.add_vrect(
-            start, end, fillcolor=_GREY, opacity=0.1, line_width=0, annotation_text=label,
+            start, end, fillcolor=GREY, opacity=0.1, line_width=0, annotation_text=label,
             annotation_position="top left",
         )  # fmt: skip
     places = sorted({place for line in lines for place in line.places})
-    figure.update_xaxes(title=_text(across), tickvals=places if len(places) <= 12 else None, zeroline=False)
-    figure.update_yaxes(title=_text(up))
+    figure.update_xaxes(
+        title=as_label(across), tickvals=places if len(places) <= 12 else None, zeroline=False
+    )
+    figure.update_yaxes(title=as_label(up))
     return _html(figure)
 
 
@@ -46,7 +48,7 @@ def dot_chart(dots: Sequence[Series], across: str) -> str:
     figure = _figure(
         dots, height=130 + 28 * len({p for series in dots for p in series.places}), upright=False
     )
-    figure.update_xaxes(title=_text(across))
+    figure.update_xaxes(title=as_label(across))
     figure.update_yaxes(type="category", autorange="reversed")
     return _html(figure.update_layout(scattermode="group"))
 
@@ -63,25 +65,31 @@ def _figure(all_series: Sequence[Series], height: int, upright: bool) -> go.Figu
         if upright:
             shape = {"x": series.places, "y": series.values, "error_y": errors, "mode": "lines+markers"}
         else:
-            names = [_text(str(place)) for place in series.places]
+            names = [as_label(str(place)) for place in series.places]
             shape = {"y": names, "x": series.values, "error_x": errors, "mode": "markers", "orientation": "h"}
-        figure.add_scatter(name=_text(series.name), line={"color": colour, "dash": dash}, **shape)
-    axis = {"gridcolor": _GRID, "zerolinecolor": _GREY, "automargin": True, "hoverformat": ".3~g"}
+        figure.add_scatter(name=as_label(series.name), line={"color": colour, "dash": dash}, **shape)
+    return styled(figure, height).update_layout(showlegend=len(all_series) > 1)
+
+
+def styled(figure: go.Figure, height: int | None = None) -> go.Figure:
+    """The look of every chart, in reports and in the studio."""
+    axis = {"gridcolor": _GRID, "zerolinecolor": GREY, "automargin": True, "hoverformat": ".3~g"}
     return figure.update_layout(
         template="none",
         height=height,
         margin={"l": 40, "r": 10, "t": 30, "b": 45},
-        font={"family": "system-ui, sans-serif", "color": _GREY, "size": 13},
+        font={"family": "system-ui, sans-serif", "color": GREY, "size": 13},
+        colorway=COLOURS,
         paper_bgcolor=_CLEAR,
         plot_bgcolor=_CLEAR,
-        showlegend=len(all_series) > 1,
+        showlegend=False,
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
         xaxis=axis,
         yaxis=axis,
     )
 
 
-def _text(text: str) -> str:
+def as_label(text: str) -> str:
     """Plotly reads links and other tags in a label."""
     return escape(text, quote=False)
 

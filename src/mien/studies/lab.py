@@ -1,6 +1,5 @@
 """Run a study's cells and score them, remembering every reply and score for its output."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +14,6 @@ from mien.engine.edits import Edit
 from mien.engine.model import Model
 from mien.engine.options import Sampling
 from mien.engine.request import Guidance, Message, Request
-from mien.errors import MienWarning
 from mien.inputs import builtin
 from mien.scoring.scorer import Scorer
 from mien.scoring.statistics import Scores
@@ -141,10 +139,7 @@ class Lab:
             return dial.rotated(use.level)
         if use.way == "peeled":
             return dial.peeled(use.depth, use.level)
-        with warnings.catch_warnings(
-            action="ignore", category=MienWarning
-        ):  # Studies go past the safe range.
-            return dial.at(use.level)
+        return dial.at(use.level, warn=False)  # Studies go past the safe range.
 
 
 def _plain_scores(scores: Mapping[str, Scores], place: int | tuple[int, int]) -> dict[str, float | None]:

@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server, with the studio at its root."""

@@ -1,0 +1,146 @@
+"""A chat completion request. What Mien cannot honour is refused, unless its value changes nothing."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+
+from mien.engine.request import Message
+from mien.errors import MienError
+
+MOST_MESSAGES, MOST_CHOICES = 1000, 16
+
+Number = Annotated[float, Field(strict=True)]
+Stop = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """Clients send null for a parameter that is not set."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class _Part(BaseModel):
+    type: Literal["text", "refusal"]
+    text: str = ""
+    refusal: str = ""
+
+
+class _Called(BaseModel):
+    name: str
+    arguments: str
+
+
+class _Call(BaseModel):
+    id: str
+    type: Literal["function"] = "function"
+    function: _Called
+
+
+class _Message(Strict):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] = ""
+    name: str | None = None
+    tool_calls: list[_Call] = []
+    tool_call_id: str | None = None
+    refusal: str = ""
+    annotations: Annotated[list[Any], Field(max_length=0)] = []
+
+    def for_template(self) -> Message:
+        parts = (
+            [self.content] if isinstance(self.content, str) else [p.text + p.refusal for p in self.content]
+        )
+        turn: dict[str, Any] = {
+            "role": "system" if self.role == "developer" else self.role,
+            "content": "\n".join(parts) + self.refusal,
+            **self.model_dump(include={"name", "tool_call_id"}, exclude_none=True),
+        }
+        if self.tool_calls:
+            turn["tool_calls"] = [_for_template(call) for call in self.tool_calls]
+        return turn
+
+
+def _for_template(call: _Call) -> dict[str, Any]:
+    """Templates take the arguments as an object."""
+    try:
+        arguments = json.loads(call.function.arguments or "{}")
+    except (ValueError, RecursionError):
+        raise MienError(f"The arguments of the tool call {call.id!r} are not valid JSON.") from None
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.function.name, "arguments": arguments},
+    }
+
+
+class _Function(Strict):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: Literal[False] = Field(False, exclude=True)
+
+
+class _Tool(Strict):
+    type: Literal["function"]
+    function: _Function
+
+
+class _StreamOptions(Strict):
+    include_usage: bool = False
+    include_obfuscation: Literal[False] = False
+
+
+class _TextFormat(Strict):
+    type: Literal["text"]
+
+
+class MienFields(Strict):
+    dials: dict[str, Number] = {}
+    cap: StrictBool | None = None
+    assistantness: StrictBool | None = None
+    """The default is to read it, if the server has an atlas."""
+    strip_marker: StrictBool = False
+    features: Annotated[dict[int, Number], Field(max_length=8)] = {}
+    """SAE features to clamp. Only the operator may."""
+
+
+class ChatRequest(Strict):
+    model: str
+    messages: Annotated[list[_Message], Field(min_length=1, max_length=MOST_MESSAGES)]
+    mien: MienFields = MienFields()
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    max_tokens: Annotated[StrictInt, Field(ge=1)] | None = None
+    max_completion_tokens: Annotated[StrictInt, Field(ge=1)] | None = None
+    temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[Number, Field(gt=0, le=1)] | None = None
+    seed: Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)] | None = None
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_CHOICES)] = 1
+    stop: Stop | Annotated[list[Stop], Field(max_length=16)] = []
+    logit_bias: Annotated[dict[int, Annotated[Number, Field(ge=-100, le=100)]], Field(max_length=300)] = {}
+    tools: Annotated[list[_Tool], Field(max_length=128)] = []
+    tool_choice: Literal["auto", "none"] = "auto"
+    parallel_tool_calls: bool = True
+
+    frequency_penalty: Literal[0] = 0
+    presence_penalty: Literal[0] = 0
+    logprobs: Literal[False] = False
+    store: Literal[False] = False
+    response_format: _TextFormat | None = None
+    modalities: list[Literal["text"]] = []
+    service_tier: Literal["auto", "default"] = "auto"
+    # These describe the caller, and ask nothing of the reply.
+    user: str = ""
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
+    metadata: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if len({self.max_tokens, self.max_completion_tokens} - {None}) > 1:
+            raise ValueError("max_tokens and max_completion_tokens differ")
+        return self

@@ -1,0 +1,131 @@
+"""The studio's page, its data and its jobs."""
+
+import threading
+from collections import deque
+from dataclasses import asdict
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from plotly.offline import get_plotlyjs
+
+from mien.atlas.audit import Audit
+from mien.atlas.drift import measure_drift
+from mien.inputs.transcripts import parse_conversations
+from mien.server.errors import ApiError
+from mien.server.fitting import FitRequest, Fitter
+from mien.server.offer import Offer
+from mien.server.options import ADMIN_KEY
+from mien.server.schema import Strict
+from mien.studio import pages, views
+
+_MOST_CONVERSATIONS, _MOST_SHOWN = 200, 50
+
+
+class _Upload(Strict):
+    name: str
+    text: str
+
+
+def studio_routes(offer: Offer) -> APIRouter:
+    router, fitter, reading = APIRouter(), Fitter(offer), threading.Lock()
+    roles, features = (
+        cache(lambda view=view: view(offer.needed_atlas())) for view in (views.roles, views.features)
+    )
+    plotly = cache(get_plotlyjs)
+
+    @router.get("/")
+    def page() -> Response:
+        return HTMLResponse(pages.served_page())
+
+    @router.get("/static/plotly.js")
+    def library() -> Response:
+        return Response(plotly(), media_type="text/javascript", headers={"Cache-Control": "max-age=86400"})
+
+    @router.get("/studio/state")
+    def state(http: Request) -> dict[str, Any]:
+        dials = [
+            {
+                "name": name,
+                "persona": each.dial.persona,
+                "range": [each.low, each.high],
+                "safe": each.dial.safe_range,
+            }
+            for name, each in offer.dials.items()
+        ]
+        served = {
+            "model": offer.name,
+            "dials": dials,
+            "marker": offer.marker,
+            "isOperator": http.state.is_operator,
+        }
+        return (
+            views.state(offer.atlas)
+            | served
+            | {"requireCap": offer.options.require_cap, "tokenLimit": offer.options.token_limit}
+        )
+
+    @router.get("/studio/roles")
+    def role_view() -> Response:
+        return _json(roles())
+
+    @router.get("/studio/features")
+    def feature_view() -> Response:
+        return _json(features())
+
+    @router.get("/studio/features/{number}")
+    def feature(number: int) -> dict[str, Any]:
+        return asdict(offer.needed_atlas().features[number])
+
+    @router.get("/studio/atlas.html")
+    def atlas_page() -> Response:
+        return HTMLResponse(pages.atlas_page(offer.needed_atlas()))
+
+    @router.get("/studio/drift.html")
+    def drift_page() -> Response:
+        """With no data, which the browser has and fills in."""
+        return HTMLResponse(pages.drift_page(offer.needed_atlas(), None))
+
+    @router.post("/studio/drift")
+    def drift(upload: _Upload) -> Response:
+        atlas, records = offer.needed_atlas(), list(parse_conversations(upload.text, upload.name))
+        if len(records) > _MOST_CONVERSATIONS:
+            raise ApiError(
+                f"The studio reads at most {_MOST_CONVERSATIONS} conversations. `mien drift` reads any "
+                f"number.",
+                413,
+            )
+        if not reading.acquire(blocking=False):
+            raise ApiError("Another transcript is being read. Try again shortly.", 429)
+        try:
+            audit = Audit(keep=_MOST_SHOWN)
+            deque(audit.follow(measure_drift(offer.model, atlas, records)), maxlen=0)
+            return _json(views.drift(atlas, audit))
+        finally:
+            reading.release()
+
+    @router.post("/studio/fit", status_code=202)
+    async def start_fit(asked: FitRequest, http: Request) -> dict[str, Any]:
+        _only_operator(http)
+        fitter.start(asked)
+        return fitter.status
+
+    @router.get("/studio/fit")
+    async def fit_status(http: Request) -> dict[str, Any]:
+        _only_operator(http)
+        return fitter.status
+
+    return router
+
+
+def _json(document: object) -> Response:
+    """FastAPI's own encoder would walk every value of a large view in Python."""
+    return Response(pages.as_json(document), media_type="application/json")
+
+
+def _only_operator(http: Request) -> None:
+    if not http.state.is_operator:
+        raise ApiError(
+            f"On a shared server only the operator can fit a dial, with the key in {ADMIN_KEY}.", 403
+        )

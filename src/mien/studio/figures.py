@@ -1,0 +1,97 @@
+"""The atlas's charts, in the reports' style, as JSON for Plotly.js. Imports no torch."""
+
+import json
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from scipy.cluster.hierarchy import leaves_list, linkage
+
+from mien.atlas.atlas import Atlas
+from mien.reports.charts import COLOURS, GREY, as_label, styled
+
+Figure = dict[str, Any]
+
+# From the roles' end of the axis to the Assistant's. Orange against blue suits colour-blind readers.
+_SCALE = [[0, COLOURS[1]], [0.5, "#a9afb6"], [1, COLOURS[0]]]
+_BAR = {"thickness": 10, "len": 0.6, "outlinewidth": 0}
+_ROW_HEIGHT, _MOST_NAMED = 19, 80
+
+
+def blank_layout() -> Figure:
+    layout: Figure = _as_json(styled(go.Figure()))["layout"]
+    return layout
+
+
+def ranking(atlas: Atlas) -> Figure:
+    places = list(atlas.roles.values())
+    bars = go.Bar(
+        x=places, y=list(map(as_label, atlas.roles)), orientation="h", customdata=list(atlas.roles),
+        marker=_by_place(places, atlas), hovertemplate="%{y}: %{x:.2f}<extra></extra>",
+    )  # fmt: skip
+    figure = styled(go.Figure(bars), 90 + _ROW_HEIGHT * len(places))
+    figure.update_yaxes(type="category", autorange="reversed", dtick=1, showgrid=False, ticksuffix="  ")
+    return _as_json(figure.update_xaxes(side="top", title="assistantness"))
+
+
+def components(atlas: Atlas) -> Figure:
+    found, names = atlas.components(), list(map(as_label, atlas.names))
+    dots = go.Scatter(
+        x=found.places[:, 0].tolist(), y=found.places[:, 1].tolist(), text=names, customdata=atlas.names,
+        mode="markers+text" if len(names) <= _MOST_NAMED else "markers", textposition="top center",
+        textfont={"size": 11}, hovertemplate="%{text}<extra></extra>", cliponaxis=False,
+        marker=_by_place([atlas.roles[name] for name in atlas.names], atlas) | {"size": 10},
+    )  # fmt: skip
+    first, second = (
+        f"component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(found.shares[:2])
+    )
+    return _as_json(styled(go.Figure(dots), 600).update_layout(xaxis_title=first, yaxis_title=second))
+
+
+def heatmap(atlas: Atlas) -> Figure:
+    cosines = atlas.similarity()
+    distances = np.maximum(1 - cosines[np.triu_indices(len(cosines), 1)], 0)
+    order = leaves_list(linkage(distances, "average", optimal_ordering=True))
+    names = [atlas.names[index] for index in order]
+    cells = go.Heatmap(
+        z=cosines[np.ix_(order, order)].astype(float).round(2).tolist(), x=list(map(as_label, names)),
+        y=list(map(as_label, names)), customdata=[[name] * len(names) for name in names], zmin=-1, zmax=1,
+        colorscale=[[0, COLOURS[1]], [0.5, "rgba(169,175,182,0.12)"], [1, COLOURS[0]]], colorbar=_BAR,
+        hovertemplate="%{y} and %{x}: %{z}<extra></extra>",
+    )  # fmt: skip
+    ticks = {
+        "type": "category",
+        "showgrid": False,
+        "tickfont": {"size": 10},
+        "dtick": 1 + len(names) // _MOST_NAMED,
+    }
+    figure = styled(go.Figure(cells), min(300 + 9 * len(names), 1000)).update_xaxes(**ticks)
+    return _as_json(figure.update_yaxes(autorange="reversed", **ticks))
+
+
+def feature_map(atlas: Atlas, centred: bool) -> Figure:
+    """Each role has one colour, which is its place on the axis."""
+    features, places = atlas.features, atlas.features.map(centred).astype(float).round(3)
+    preferred = [atlas.names[role] for role in features.profiles.argmax(axis=0)]
+    legend = {
+        "showscale": True,
+        "colorbar": _BAR | {"title": {"text": "assistantness of the preferred role", "side": "right"}},
+    }
+    dots = go.Scattergl(
+        x=places[:, 0].tolist(), y=places[:, 1].tolist(), mode="markers", customdata=features.ranked,
+        text=list(map(as_label, preferred)), hovertemplate="feature %{customdata}: %{text}<extra></extra>",
+        marker=_by_place([round(atlas.roles[name], 2) for name in preferred], atlas) | {"size": 6} | legend,
+        selected={"marker": {"size": 10}}, unselected={"marker": {"opacity": 0.12, "color": GREY}},
+    )  # fmt: skip
+    figure = styled(go.Figure(dots)).update_layout(dragmode="pan", margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    return _as_json(figure.update_xaxes(visible=False).update_yaxes(visible=False))
+
+
+def _by_place(places: list[float], atlas: Atlas) -> dict[str, Any]:
+    reach = max(map(abs, atlas.roles.values()))
+    return {"color": places, "colorscale": _SCALE, "cmin": -reach, "cmax": reach}
+
+
+def _as_json(figure: go.Figure) -> Figure:
+    document: Figure = json.loads(figure.to_json())
+    return document
