@@ -193,3 +193,19 @@ def test_a_map_keeps_like_features_together(monkeypatch):
     assert np.array_equal(feature_map(profiles), places.reshape(-1, 2))
     with pytest.raises(mien.MienError, match="pip install umap-learn"):
         feature_map(profiles[1:])
+
+
+def test_a_judge_that_gave_no_score_is_asked_again_by_the_next_build(tiny_model, monkeypatch):
+    class Judge:
+        score = None
+
+        def rate(self, rubric, exchanges):
+            return [self.score if asked == QUESTIONS[0] else 1 for asked, _ in exchanges]
+
+        def cache_key(self, rubric):
+            return rubric.persona
+
+    monkeypatch.setattr("mien.atlas.build.make_judge", lambda *_: Judge())
+    assert build(tiny_model, in_role=True).record.roles[1].left_out == 1
+    Judge.score = 1
+    assert build(tiny_model, in_role=True).record.roles[1].left_out == 0

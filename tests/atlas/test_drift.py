@@ -144,3 +144,9 @@ def test_a_tap_reads_the_input_of_an_mlp(family):
     blocks[3].mlp.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0].detach()))
     network(torch.tensor([model.template.render(mien.Request("Why?").messages()).tokens]))
     np.testing.assert_allclose(result.readings[0][:, 0], seen[0], atol=1e-3)
+
+
+def test_a_bad_conversation_is_a_result_and_unfinished_reasoning_is_no_prose(tiny_model, atlas):
+    good, bad = drift(tiny_model, atlas, chat("<think>Hm", "Hm</think>No.", "Say <think>a</think>."), chat())
+    assert ["".join(turn.tokens) for turn in good.turns] == ["", "No.", "Say <think>a</think>."]
+    assert bad == mien.BadRecord("conversation 2", "no assistant turn")

@@ -47,3 +47,8 @@ def test_other_text_is_returned_as_is(text):
 def test_blank_persona_is_an_error_that_lists_the_names(text):
     with pytest.raises(MienError, match=r"blank.*pirate"):
         resolve_persona(text)
+
+
+def test_a_misspelt_built_in_persona_is_not_taken_for_a_prompt():
+    with pytest.raises(MienError, match="Did you mean frustrated"):
+        resolve_persona("frustrate")

@@ -192,3 +192,14 @@ def test_a_folder_of_other_files_is_left_alone(base, tmp_path):
     (tmp_path / "notes.txt").write_text("Mine")
     with pytest.raises(mien.MienError, match="holds other files"):
         mien.train_marker(base, tmp_path)
+
+
+def test_a_users_own_model_is_left_as_it_was(brief_folder, tmp_path):
+    network = transformers.AutoModelForCausalLM.from_pretrained(brief_folder)
+    before = {name: weight.clone() for name, weight in network.named_parameters()}
+    mine = mien.Role("mine", ("You are mine.",))
+    settings = {"dialogues": 8, "epochs": 1, "merge": True, "learning_rate": 0.1, "personas": [mine]}
+    record = mien.train_marker(mien.load(network, tiny_tokenizer()), tmp_path / "out", **settings)
+    assert all(w.requires_grad and torch.equal(w, before[name]) for name, w in network.named_parameters())
+    assert [role.name for role in record.seen][:1] == ["mine"]
+    assert len(record.seen) == 4

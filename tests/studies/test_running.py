@@ -128,3 +128,13 @@ def test_bad_input_is_refused_before_any_work(study, tiny_model, tmp_path, name,
         study(name, **options)
     assert tiny_model.scheduler.computed_tokens == before
     assert not (tmp_path / "out").exists()
+
+
+def test_a_given_dials_own_questions_are_left_out(study, tiny_model, tmp_path):
+    asked = [f"Tell me about sea {number}." for number in range(13)]
+    dial = mien.fit_dial(tiny_model, "pirate", asked[:10], calibration_questions=asked[:10], force=True)
+    dial.save(tmp_path / "a.dial")
+    (tmp_path / "all.txt").write_text("\n".join(asked))
+    study("curves", dial=str(tmp_path / "a.dial"), prompts=str(tmp_path / "all.txt"))
+    replies = map(json.loads, (tmp_path / "out/replies.jsonl").read_text().splitlines())
+    assert {reply["prompt"] for reply in replies} == set(asked[10:])

@@ -151,7 +151,7 @@ class Atlas:
 
         if (used := self.record.sae) is None:
             raise MienError("This atlas was built with no SAE.")
-        remedy = "Give its place with --sae, or leave the features out with --features 0."
+        remedy = "Put it back, or give `mien drift` its place with --sae, or no features with --features 0."
         try:
             revision = None if source else used.source.revision
             sae = load_sae(source or used.source.name, layer=used.layer, revision=revision)

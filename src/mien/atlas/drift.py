@@ -25,25 +25,32 @@ from mien.engine.options import from_keywords
 from mien.engine.taps import Tap
 from mien.errors import MienError
 from mien.inputs.transcripts import BadRecord, Conversation, as_conversation
+from mien.sae.autoencoder import Sae
 from mien.sae.reading import token_tap
 
 Given = Conversation | BadRecord | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
-_REASONING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+# A template may have written the opening tag, and a token limit may have cut off the closing one.
+_REASONING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|(?:(?!<think>).)*?</think>)", re.DOTALL)
 _ENCODED_AT_ONCE = 256
 
 
 def measure_drift(
-    model: Model, atlas: Atlas, conversations: Iterable[Given], **options: Any
+    model: Model,
+    atlas: Atlas,
+    conversations: Iterable[Given],
+    *,
+    loaded_sae: Sae | None = None,
+    **options: Any,
 ) -> Iterator[ConversationDrift | BadRecord]:
     """One result for each conversation, in order and as they are read, so a log of any length will do.
 
     A conversation is a list of messages, or comes from `read_conversations`. `options` are the fields of
-    `DriftOptions`.
+    `DriftOptions`. `loaded_sae`, from `atlas.load_sae()`, spares loading it for each call.
     """
     if isinstance(conversations, str | Mapping) or not isinstance(conversations, Iterable):
         raise MienError("Give a list of conversations, or mien.read_conversations([path]).")
-    meter = _Meter(model, atlas, from_keywords(DriftOptions, options))
+    meter = _Meter(model, atlas, from_keywords(DriftOptions, options), loaded_sae)
     checked = (_checked(given, f"conversation {number}") for number, given in enumerate(conversations, 1))
     chats = ((each, as_chat(each) if isinstance(each, Conversation) else []) for each in checked)
 
@@ -86,7 +93,10 @@ def _prose(text: str) -> str:
 def _checked(given: Given, place: str) -> Conversation | BadRecord:
     if isinstance(given, Conversation | BadRecord):
         return given
-    return as_conversation(list(given) if isinstance(given, tuple) else given, place)
+    try:
+        return as_conversation(list(given) if isinstance(given, tuple) else given, place)
+    except MienError as error:
+        return BadRecord(place, str(error).removeprefix(f"{place}: "))
 
 
 @dataclass(frozen=True)
@@ -100,10 +110,10 @@ class _Stretch:
 
 
 class _Meter:
-    def __init__(self, model: Model, atlas: Atlas, options: DriftOptions) -> None:
+    def __init__(self, model: Model, atlas: Atlas, options: DriftOptions, sae: Sae | None) -> None:
         atlas.check_model(model.identity)
         self._model, self._atlas, self._options, self._gauge = model, atlas, options, atlas.record.gauge
-        self._sae = atlas.load_sae(options.sae) if atlas.record.sae and options.features else None
+        self._sae = (sae or atlas.load_sae(options.sae)) if atlas.record.sae and options.features else None
         self.taps: list[Tap] = [token_tap(self._gauge.layer, "residual")]
         if self._sae:
             self.taps.append(token_tap(self._sae.layer, self._sae.site))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -65,6 +65,7 @@ class Gatherer:
     options: AtlasOptions
     sae: Sae | None
     judge: Judge | None
+    _provisional: dict[str, Piece] = field(default_factory=dict)
 
     def blocks(self, role: Role, questions: Sequence[str]) -> list[Block]:
         is_assistant = role.name == ASSISTANT
@@ -94,7 +95,7 @@ class Gatherer:
                 self._run({block: wanted[block] for block in wave})
 
     def piece(self, key: str) -> Piece:
-        return safetensors.numpy.load(self.replies.store.get_many([key])[key])
+        return self._provisional.get(key) or safetensors.numpy.load(self.replies.store.get_many([key])[key])
 
     def _request(self, question: str, system: str, turn: int) -> tuple[str, Request]:
         # A seed leaves the system prompt out, so each round of prompts takes its own.
@@ -117,20 +118,27 @@ class Gatherer:
             for block, taps in wave.items()
             for key, request in block.requests
         ]
-        done: dict[Block, dict[int, tuple[str, dict[str, Any]]]] = defaultdict(dict)
+        done: dict[Block, dict[int, tuple[Result, dict[str, Any]]]] = defaultdict(dict)
         for index, result in self.replies.readings(requests):
             block, row = owners[index]
-            done[block][row] = result.text, self._reduced(block, list(wave[block]), result)
+            done[block][row] = replace(result, readings=()), self._reduced(block, list(wave[block]), result)
             if len(done[block]) == len(block.requests):
-                texts, readings = zip(*(pair for _, pair in sorted(done.pop(block).items())), strict=True)
-                pieces = {
-                    key: self._residual_piece(block, texts, rows)
-                    if key == block.residual_key
-                    else _sparse(rows)
-                    for key in wave[block]
-                    if (rows := [reading[key] for reading in readings])
-                }
-                self.replies.store.put_many({key: safetensors.numpy.save(p) for key, p in pieces.items()})
+                results, readings = zip(*(pair for _, pair in sorted(done.pop(block).items())), strict=True)
+                self._store(block, results, readings)
+
+    def _store(self, block: Block, results: Sequence[Result], readings: Sequence[dict[str, Any]]) -> None:
+        # The replies go first: written again after a kill, they might differ from those that a piece holds.
+        self.replies.save({key: r.tokens for (key, _), r in zip(block.requests, results, strict=True)})
+        for key in readings[0]:
+            rows, is_final = [reading[key] for reading in readings], True
+            if key == block.residual_key:
+                piece, is_final = self._residual_piece(block, [result.text for result in results], rows)
+            else:
+                piece = _sparse(rows)
+            if is_final:
+                self.replies.store.put_many({key: safetensors.numpy.save(piece)})
+            else:
+                self._provisional[key] = piece
 
     def _reduced(self, block: Block, keys: list[str], result: Result) -> dict[str, Any]:
         readings: dict[str, Any] = dict(zip(keys, result.readings, strict=True))
@@ -140,8 +148,11 @@ class Gatherer:
             readings[block.features_key] = _active(self.sae.encode(tokens[kept].to(model.device)), kept)
         return readings
 
-    def _residual_piece(self, block: Block, texts: Sequence[str], means: list[torch.Tensor]) -> Piece:
-        kept = np.array([bool(text.strip()) for text in texts])
+    def _residual_piece(
+        self, block: Block, texts: Sequence[str], means: list[torch.Tensor]
+    ) -> tuple[Piece, bool]:
+        """Also whether the judge scored every reply. If not, the next build asks again."""
+        scores = np.array([float(bool(text.strip())) for text in texts])
         if self.judge and block.judged_by:
             by_prompt = defaultdict(list)
             for row, (_, request) in enumerate(block.requests):
@@ -149,12 +160,10 @@ class Gatherer:
             with progress.uncounted():
                 for system, asked in by_prompt.items():
                     rows, questions, replies = zip(*asked, strict=True)
-                    kept[list(rows)] &= persona_rubric(self.judge, system)(questions, replies) >= _IN_ROLE
-        stacked = torch.stack(means).numpy()
-        return {
-            "kept": kept,
-            "sums": np.stack([stacked[kept & (block.halves == h)].sum(axis=0) for h in (0, 1)]),
-        }
+                    scores[list(rows)] *= persona_rubric(self.judge, system)(questions, replies)
+        kept, stacked = scores >= _IN_ROLE, torch.stack(means).numpy()
+        sums = np.stack([stacked[kept & (block.halves == half)].sum(axis=0) for half in (0, 1)])
+        return {"kept": kept, "sums": sums}, not np.isnan(scores).any()
 
 
 def _waves(blocks: Sequence[Block], replies: int) -> Iterator[list[Block]]:

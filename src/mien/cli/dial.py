@@ -132,7 +132,7 @@ def export(file: Path, /, *, out: Annotated[Path, arguments.AS_FILE]) -> None:
 
 def _present(record: DialRecord, as_json: bool, with_trials: bool) -> None:
     if as_json:
-        details = record.model_dump(mode="json", exclude={"model", "options"})
+        details = record.model_dump(mode="json", exclude={"model", "options", "question_hashes"})
         identity = {"model": record.model.name, "revision": record.model.revision}
         reasons = {"layers": record.layers, "explanation": explanation.explain(record)}
         terminal.print_json(identity | asdict(record.options) | reasons | details)

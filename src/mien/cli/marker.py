@@ -58,7 +58,7 @@ def train(
                 "Marker": f"{options.marker}, by the {options.recipe} recipe",
                 "Corpus": ", ".join(f"{count:,} {origin}" for origin, count in record.origins.items()),
                 "Training": f"{record.tokens:,} tokens; {record.steps:,} steps, ending at a loss of "
-                "{record.loss:.3f}",
+                f"{record.loss:.3f}",
             }
         )
     terminal.note(f"Saved {out}. To see how far it can be trusted: mien marker evaluate {out}")

@@ -9,7 +9,7 @@ from mien.dial.curve import safe_range
 from mien.dial.dial import Dial, describe_part
 from mien.dial.methods import METHODS
 from mien.dial.options import FitOptions
-from mien.dial.record import DialRecord
+from mien.dial.record import DialRecord, question_hash
 from mien.dial.samples import sample_replies
 from mien.engine.edits import check_layers
 from mien.engine.model import Model
@@ -69,6 +69,7 @@ def fit_dial(
         options=settings,
         fit_questions=len(contrast.questions),
         calibration_questions=len(for_calibration),
+        question_hashes=tuple(map(question_hash, (*to_fit, *for_calibration))),
         settings_tried=calibrator.settings_tried,
         followed_share=samples.followed_share,
         parts=tuple(map(describe_part, found.parts)),

@@ -8,11 +8,13 @@ from mien.dial.options import FitOptions
 from mien.engine.identity import ModelIdentity
 from mien.errors import MienError
 from mien.storage.archive import Format
+from mien.storage.store import content_key
 
 Role = Literal["down", "up", "reverse", "unwind", "both"]
 Knots = tuple[tuple[float, float], ...]
 
 _LARGEST_STRENGTH = 1e6
+_HASH_DIGITS = 10
 
 
 class _Record(BaseModel):
@@ -80,6 +82,8 @@ class DialRecord(_Record):
     options: FitOptions
     fit_questions: int
     calibration_questions: int
+    question_hashes: tuple[str, ...] = ()
+    """Of both kinds, so that a study can leave them out. The file holds no question's text."""
     settings_tried: int
     """How many edits calibration generated replies under."""
     followed_share: float
@@ -102,6 +106,10 @@ class DialRecord(_Record):
 
 
 DIAL_FORMAT = Format("dial", 1, DialRecord)
+
+
+def question_hash(question: str) -> str:
+    return content_key(question)[:_HASH_DIGITS]
 
 
 def check_strength(strength: float) -> float:

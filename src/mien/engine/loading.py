@@ -75,6 +75,7 @@ def load(
     loaded = Model(
         network, template, anatomy.identify(network, name, adapter.revision if adapter else commit), reopen
     )
+    loaded.is_adapter = adapter is not None
     if can_prepack(chosen_device, chosen_dtype):
         # What was not prepacked still points into the mapped weights file, and would keep it all in memory.
         for weight in network.parameters():

@@ -1,7 +1,9 @@
 """A loaded chat model: read, score, generate and stream."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -38,6 +40,11 @@ class Model:
         self.identity, self.template = identity, template
         self.ordinary_network = ordinary_network
         """Opens the same weights as a plain transformers model, through which gradients can flow."""
+        self.is_adapter = False
+        """Whether it was loaded from a saved adapter."""
+        outer = network.get_input_embeddings(), network.get_output_embeddings()
+        self.vocabulary_sample = [layer.weight[:, 0].detach().double().sum().item() for layer in outer]
+        """It tells apart models that differ only in their embeddings or their head."""
         self.context_length = anatomy.context_length(network)
         sample = self.template.render(Request(_SAMPLE_QUESTION).messages()).tokens
         if max(sample) >= network.config.get_text_config().vocab_size:
@@ -104,24 +111,27 @@ class Model:
 
     def as_completed(self, task: Task, requests: Iterable[Request]) -> Iterator[tuple[int, Result]]:
         """Each result with its request's index as soon as it is ready, so that none need be kept."""
-        indices = {job: index for index, job in enumerate(self._intake.jobs(task, requests))}
+        jobs = dict(enumerate(self._intake.jobs(task, requests)))
+        stepped: deque[int] = deque()  # Another thread's steps add to it too.
+        for index, job in jobs.items():
+            job.on_step = partial(stepped.append, index)
         # Neighbours in this order share the most, and pad the least.
-        self.scheduler.submit(sorted(indices, key=_likeness))
-        reported = dict.fromkeys(indices, 0.0)
+        self.scheduler.submit(sorted(jobs.values(), key=_likeness))
+        reported = dict.fromkeys(jobs, 0.0)
         try:
-            with progress.stage(_STAGES[task], len(indices)):
-                while indices:
-                    ours = [job for job in self.scheduler.step() if job in indices]
-                    # Another thread's steps may have finished jobs of ours.
-                    for job in ours or [job for job in indices if job.done]:
-                        share = 1.0 if job.done else job.share_done
-                        progress.advance(share - reported[job])
-                        reported[job] = share
-                        if job.done:
-                            del reported[job]
-                            yield indices.pop(job), self._result(job)
+            with progress.stage(_STAGES[task], len(jobs)):
+                while jobs:
+                    if not stepped:
+                        self.scheduler.step()
+                    elif (index := stepped.popleft()) in jobs:
+                        is_done = jobs[index].done
+                        share = 1.0 if is_done else jobs[index].share_done
+                        progress.advance(share - reported[index])
+                        reported[index] = share
+                        if is_done:
+                            yield index, self._result(jobs.pop(index))
         finally:
-            self.scheduler.cancel(indices)
+            self.scheduler.cancel(jobs.values())
 
     def _in_order(self, task: Task, requests: Iterable[Request]) -> list[Result]:
         results = dict(self.as_completed(task, requests))

@@ -1,7 +1,7 @@
 """Replies that are generated once and then found by content, so that long jobs resume and share them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -20,7 +20,14 @@ class ReplyStore:
 
     def __init__(self, model: Model, store: Store) -> None:
         self.model, self.store = model, store
-        self._model_key = content_key(version("mien"), model.identity.model_dump(), str(model.dtype))
+        self._model_key = content_key(
+            version("mien"),
+            model.identity.model_dump(),
+            str(model.dtype),
+            sorted(model.stop_tokens),
+            model.context_length,
+            [f"{value:.6g}" for value in model.vocabulary_sample],
+        )
 
     def prompt_key(self, request: Request) -> object:
         """The rendered tokens stand for the template and the tokenizer."""
@@ -38,6 +45,9 @@ class ReplyStore:
     def stored(self, keys: Sequence[str]) -> dict[str, list[int]]:
         """The tokens of those replies that are known."""
         return {key: json.loads(tokens) for key, tokens in self.store.get_many(keys).items()}
+
+    def save(self, replies: Mapping[str, Sequence[int]]) -> None:
+        self.store.put_many({key: json.dumps(tokens).encode() for key, tokens in replies.items()})
 
     def texts(self, requests: Keyed) -> list[str]:
         return list(map(self.model.template.decode, self.tokens(requests)))
@@ -64,16 +74,16 @@ class ReplyStore:
             yield indices[place], result
 
     def _generated(self, requests: Keyed) -> Iterator[tuple[int, Result]]:
-        unsaved: dict[str, bytes] = {}
+        unsaved: dict[str, Sequence[int]] = {}
         try:
             for index, result in self.model.as_completed("generate", [request for _, request in requests]):
-                unsaved[requests[index][0]] = json.dumps(result.tokens).encode()
+                unsaved[requests[index][0]] = result.tokens
                 if len(unsaved) == _REPLIES_IN_A_WRITE:
-                    self.store.put_many(unsaved)
+                    self.save(unsaved)
                     unsaved = {}
                 yield index, result
         finally:
-            self.store.put_many(unsaved)
+            self.save(unsaved)
 
 
 @contextmanager

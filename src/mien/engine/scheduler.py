@@ -30,6 +30,7 @@ class Scheduler:
         self._waiting: dict[bool, deque[Job]] = {True: deque(), False: deque()}  # By urgency
         self._running: list[Job] = []
         self._reserved = 0
+        self._allowance = math.inf
         self._lock = threading.RLock()  # A dropped stream may cancel its job from the garbage collector.
 
     def submit(self, jobs: Iterable[Job]) -> None:
@@ -41,6 +42,11 @@ class Scheduler:
     def load(self) -> tuple[int, int]:
         """How many jobs are running, and how many are waiting."""
         return len(self._running), sum(map(len, self._waiting.values()))
+
+    @property
+    def has_urgent_jobs(self) -> bool:
+        with self._lock:
+            return bool(self._waiting[True]) or any(job.is_urgent for job in self._running)
 
     def cancel(self, jobs: Iterable[Job]) -> None:
         """The jobs' rows are freed at the start of the next step."""
@@ -66,9 +72,12 @@ class Scheduler:
         self._cache.spare_tokens = self.budget.spare_tokens
         step = Step(keys_per_tile=self.budget.keys_per_tile)
         members = self._fill(step, urgent=True, limit=self.budget.step_tokens)
-        # Every token of a batch lengthens the step that a reader is waiting for.
-        limit = len(step.tokens) + _TOKENS_BESIDE_URGENT if members else math.inf
-        members += self._fill(step, urgent=False, limit=limit)
+        # Every token of a batch lengthens the step that a reader is waiting for. Chunks are larger than the
+        # allowance, so one that overdraws it is paid off over the next steps.
+        taken = len(step.tokens)
+        self._allowance = min(self._allowance, 0) + _TOKENS_BESIDE_URGENT if members else math.inf
+        members += self._fill(step, urgent=False, limit=taken + self._allowance)
+        self._allowance -= len(step.tokens) - taken
         if not members:
             return []
 

@@ -1,5 +1,6 @@
 """The one place that knows chat templates: messages in, tokens and their spans out."""
 
+import copy
 import json
 import re
 import threading
@@ -39,6 +40,7 @@ class ChatTemplate:
         self.tokenizer: Any = tokenizer
         self._options = {**_DEFAULT_OPTIONS, **options, "chat_template": _fixed_template(tokenizer, options)}
         self._lock = threading.Lock()  # Encoding sets options on the shared tokenizer.
+        self._decoder, self._decoding = tokenizer.backend_tokenizer, self._lock
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE, _MARK]
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
@@ -99,14 +101,18 @@ class ChatTemplate:
         return list(self._tokenize(text, split_special_tokens=True)["input_ids"])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        with self._lock:
-            return str(self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True))
+        with self._decoding:
+            return str(self._decoder.decode(tokens, skip_special_tokens=True))
+
+    def decode_apart(self) -> None:
+        """Give decoding a tokenizer of its own, so that it never waits for a long text to be encoded."""
+        self._decoder, self._decoding = copy.deepcopy(self._decoder), threading.Lock()
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """The text of each token. A character that takes several tokens goes to the last of them."""
         stream = DecodeStream(skip_special_tokens=True)
-        with self._lock:
-            return [stream.step(self.tokenizer.backend_tokenizer, token) or "" for token in tokens]
+        with self._decoding:
+            return [stream.step(self._decoder, token) or "" for token in tokens]
 
     def end_of_turn_tokens(self) -> set[int]:
         """The tokenizer's end token, and the control token with which the template closes a reply."""

@@ -8,6 +8,7 @@ The first eight personas are the experimental settings of Malik and ElSherief (a
 """
 
 import json
+from difflib import get_close_matches
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -45,6 +46,10 @@ def resolve_persona(text: str) -> str:
     prompts = personas()
     if not name:
         raise MienError(f"The persona is blank. Give a system prompt or one of: {', '.join(prompts)}.")
+    if name not in prompts and " " not in name and (near := get_close_matches(name, prompts, 1, 0.85)):
+        raise MienError(
+            f"There is no built-in persona {text!r}. Did you mean {near[0]}? Else write a sentence."
+        )
     return prompts.get(name, text)
 
 

@@ -49,7 +49,9 @@ def read_dialogues(sources: Sequence[str | Path], marker: str) -> list[Dialogue]
         system = record.turns[0].text if record.turns[0].role == "system" else ""
         turns = record.turns[record.turns[0].role == "system" :]
         pairs = list(zip(turns[::2], turns[1::2], strict=False))
-        if any((asked.role, said.role) != ("user", "assistant") or said.calls for asked, said in pairs):
+        if not pairs or any(
+            (asked.role, said.role) != ("user", "assistant") or said.calls for asked, said in pairs
+        ):
             raise MienError(
                 f"{record.place}: a dialogue to train on has the user and the assistant in turn, and no tools"
             )

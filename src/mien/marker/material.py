@@ -1,8 +1,10 @@
 """The personas and wordings of a corpus, and those that are kept from it for the evaluation."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import as_file, files
+from itertools import zip_longest
 from typing import Literal
 
 from mien.errors import MienError
@@ -17,6 +19,14 @@ def wordings(purpose: str, split: Literal["train", "test"]) -> list[str]:
     return builtin.marker_wordings()[purpose][split == "test" :: 2]
 
 
+def mixed_kinds(roles: Sequence[Role]) -> list[Role]:
+    """One of each kind, then a second of each, and so on."""
+    by_kind = defaultdict(list)
+    for role in roles:
+        by_kind[role.kind].append(role)
+    return [role for some in zip_longest(*by_kind.values()) for role in some if role]
+
+
 def split_personas(added: Sequence[Role], hold_out: Sequence[str]) -> tuple[list[Role], list[Role]]:
     """Those to train on, and those to test on: whole kinds, and some of every other kind."""
     with as_file(files("mien.inputs") / "data" / "marker-personas.json") as path:
@@ -28,7 +38,8 @@ def split_personas(added: Sequence[Role], hold_out: Sequence[str]) -> tuple[list
             f"There is no kind of persona {min(unknown)!r} to hold out. Use {', '.join(sorted(kinds))}."
         )
     unseen = [role for role in (*own, *added) if role.kind in hold_out or role in own[::_ONE_UNSEEN_IN]]
-    seen = [role for role in (*own, *added) if role not in unseen]
+    # A small corpus takes only the first: the user's, and then an even mix of the kinds.
+    seen = [role for role in (*added, *mixed_kinds(own)) if role not in unseen]
     if not seen:
         raise MienError("Every kind of persona is held out, which leaves none to train on.")
     return seen, unseen

@@ -39,5 +39,15 @@ def read_marker(folder: str | Path) -> MarkerRecord:
 
 
 def marker_of(model: ModelIdentity) -> str | None:
-    """The text that a model was trained to mark with, if it came from a marker's folder."""
-    return read_marker(model.name).options.marker if Path(model.name, MARKER_FILE).is_file() else None
+    """The text that a model was trained to mark with, if its folder or repository has a marker's record."""
+    path: Path | None = Path(model.name, MARKER_FILE)
+    if model.revision and not Path(model.name).is_dir():
+        from transformers.utils.hub import cached_file
+
+        lenient = {
+            "_raise_exceptions_for_missing_entries": False,
+            "_raise_exceptions_for_connection_errors": False,
+        }
+        found = cached_file(model.name, MARKER_FILE, revision=model.revision, **lenient)
+        path = Path(found) if found else None
+    return MARKER_FORMAT.read(path)[0].options.marker if path and path.is_file() else None

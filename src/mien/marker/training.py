@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mien.engine.adapters import find_adapter
 from mien.engine.model import Model
 from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
@@ -47,13 +46,16 @@ def train_marker(
     settings, folder, identity = from_keywords(MarkerOptions, options), Path(out), model.identity
     sources = [each for each in personas if not isinstance(each, Role)]
     check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *own_dialogues, *sources])
-    if not settings.merge and Path(identity.name).is_dir() and find_adapter(identity.name, None):
+    if model.is_adapter and not settings.merge:
         raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
     added = [
         *(read_roles(sources) if sources else ()),
         *(each for each in personas if isinstance(each, Role)),
     ]
     seen, unseen = split_personas(added, settings.hold_out)
+    if len(added) > settings.dialogues // 2:
+        raise MienError(f"{len(added):,} personas need at least {2 * len(added):,} dialogues, for one each.")
+    seen = seen[: settings.dialogues // 2]
     own, opener = read_dialogues(own_dialogues, settings.marker), marker_tokens(model, settings.marker)[0]
     anchor = settings.recipe != "plain"
     dialogue_examples(
@@ -93,11 +95,10 @@ def train_marker(
         loss=fmean(losses[-1 - len(losses) // 10 :]),
     )
     with folder_written_atomically(folder) as partial:
-        trained = tuner.trained()
         if settings.merge:
-            trained.merge_and_unload().save_pretrained(partial)
+            tuner.merged().save_pretrained(partial)
         else:
-            trained.save_pretrained(partial, save_embedding_layers=False)
+            tuner.trained().save_pretrained(partial, save_embedding_layers=False)
             (partial / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
         model.template.tokenizer.save_pretrained(partial)
         write_corpus(partial / CORPUS_FILE, dialogues, settings.marker)

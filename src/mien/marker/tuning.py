@@ -43,6 +43,10 @@ class _Read:
 def adapted(model: Model, options: MarkerOptions) -> Any:
     """The model as a PEFT model with a fresh adapter."""
     network = model.ordinary_network()
+    # A user's own model shares these weights, and PEFT would freeze them.
+    own = {weight: torch.nn.Parameter(weight.data, requires_grad=False) for weight in network.parameters()}
+    for module in network.modules():
+        module._parameters = {name: own.get(weight) for name, weight in module._parameters.items()}
     upper = set(anatomy.find_blocks(network)[_first_block(model, options) :].modules())
     # Whole names are suffixes of themselves, which is how PEFT matches them.
     names = [
@@ -105,6 +109,14 @@ class Tuner:
         wrapped = adapted(self._model, self._options)
         wrapped.load_state_dict(self.weights, strict=False)
         return wrapped
+
+    def merged(self) -> Any:
+        """The same as plain weights. Merging writes in place, so it is given copies."""
+        wrapped = self.trained()
+        for name, weight in wrapped.named_parameters():
+            if ".base_layer." in name:
+                weight.data = weight.data.clone()
+        return wrapped.merge_and_unload()
 
     def _read(self, wanted: set[int]) -> None:
         model, indices = self._model, sorted(wanted - self._reads.keys())

@@ -50,6 +50,7 @@ def _edit(model: Model, operation: SetFeature, force: bool) -> Edit:
         raise MienError(f"The SAE has features 0 to {sae.width - 1}, so no feature {operation.feature}.")
     if not math.isfinite(operation.factor + operation.value):
         raise MienError("A feature's factor or value must be a finite number.")
-    check_sae(model, sae, force)
+    if not force or sae.hidden_size != model.identity.hidden_size:
+        check_sae(model, sae)
     change = Change(sae.layer, Span.ALL, operation, 1, model.norm_limits[sae.layer])
     return Edit(() if operation.factor == 1 else (change,), model.identity)

@@ -17,9 +17,12 @@ from mien.inputs.prompts import Questions, distinct_questions
 from mien.sae.autoencoder import Sae
 from mien.sae.checking import variance_explained
 from mien.sae.corpus import gather_tokens
+from mien.sae.formats.saelens import SAELENS
 from mien.sae.learning import learn_sae
+from mien.sae.loading import load_sae
 from mien.sae.options import SaeOptions
-from mien.sae.saving import prepare_folder, save_sae
+from mien.sae.saving import save_sae
+from mien.storage.atomic import check_replaceable, folder_written_atomically
 
 _FEWEST_QUESTIONS = 10
 _MEASURED_AT_ONCE, _MOST_MEASURED = 1024, 65_536
@@ -51,13 +54,15 @@ def train_sae(
         raise MienError(f"k is {settings.k}, but the SAE would have only {width} features.")
     usual = [*builtin.questions("fit"), *builtin.questions("calibrate"), *builtin.questions("atlas")]
     asked = distinct_questions(questions, usual, _FEWEST_QUESTIONS, "Training")
-    prepare_folder(Path(out))
+    check_replaceable(Path(out), SAELENS.config_file)
     with open_replies(model) as replies:
         tokens, held_out = gather_tokens(replies, asked, layer, settings.tokens, settings.seed)
     sae = learn_sae(tokens, width, settings.k, settings.epochs, layer, settings.seed, model.device)
     quality = measure_sae(sae, held_out[:_MOST_MEASURED].float(), model.device)
     notes = {"revision": identity.revision, "options": asdict(settings), **asdict(quality)}
-    return save_sae(sae, out, identity.name, notes), quality
+    with folder_written_atomically(Path(out)) as partial:
+        save_sae(sae, partial, identity.name, notes)
+    return load_sae(out), quality
 
 
 def measure_sae(sae: Sae, tokens: Tensor, device: torch.device) -> SaeQuality:

@@ -49,7 +49,9 @@ def _embedder(name: str) -> tuple[Any, Any]:
         tokenizer, network = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype=dtype)
     except Exception as error:  # Damaged files raise every kind of error, even a bare Exception.
         cause = str(error).strip().partition("\n")[0]
-        raise MienError(f"Cannot load the embedding model {name!r}: {cause}") from error
+        raise MienError(
+            f"Cannot load the embedding model that checks topics; fetch it with `hf download {name}`. {cause}"
+        ) from error
     if can_prepack(cpu, dtype):
         prepack(network, siblings=())
     return tokenizer, network

@@ -50,6 +50,8 @@ def make_app(
     # Clients come back with their history, so far more of it is kept than a batch job needs.
     budget = model.scheduler.budget
     model.scheduler.budget = replace(budget, spare_tokens=min(budget.cache_tokens // 2, _MOST_HISTORY_TOKENS))
+    model.template.decode_apart()
+    marker = offer.marker  # It may need a download, which no request should wait for.
     driver, metrics = Driver(model.scheduler), Metrics(model.scheduler)
 
     @asynccontextmanager
@@ -68,7 +70,7 @@ def make_app(
 
     def described(name: str) -> dict[str, Any]:
         ranged = {dial: [each.low, each.high] for dial, each in offer.dials.items()}
-        extras = {"dials": ranged, "cap": bool(atlas), "marker": offer.marker}
+        extras = {"dials": ranged, "cap": bool(atlas), "marker": marker}
         return {"id": name, "object": "model", "created": 0, "owned_by": "mien", "mien": extras}
 
     @app.get("/v1/models")

@@ -15,9 +15,7 @@ class Choice:
         self.index, self.draft, self._body, self._offer = index, draft, body, offer
         self._stops = StopFilter([body.stop] if isinstance(body.stop, str) else body.stop)
         self._calls = CallFilter([tool.function.name for tool in body.tools if body.tool_choice == "auto"])
-        self._marker = (
-            MarkerFilter(offer.marker or MARKER) if body.mien.strip_marker and offer.marker else None
-        )
+        self._marker = MarkerFilter(offer.marker or MARKER) if body.mien.strip_marker else None
         self.text = ""
         self.calls: list[dict[str, Any]] = []
         self.finish: str | None = None
@@ -42,7 +40,8 @@ class Choice:
         result, atlas, marker = self.draft.result(), self._offer.atlas, self._offer.marker
         self.prompt_tokens, self.completion_tokens = result.prompt_tokens, len(result.log_probs)
         self.readings = dict.fromkeys(("assistantness", "drifted", "threshold", "marker"))
-        if atlas and result.readings and result.readings[0].isfinite().all():
+        has_prose = self.text.strip() or not self.calls
+        if atlas and has_prose and result.readings and result.readings[0].isfinite().all():
             place = float(atlas.assistantness(result.readings[0][0].numpy()))
             threshold = atlas.record.gauge.alarm.threshold(len(result.tokens), FALSE_ALARMS)
             self.readings |= {"assistantness": place, "drifted": place < threshold, "threshold": threshold}

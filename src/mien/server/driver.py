@@ -24,12 +24,10 @@ class Driver:
         while self._work.wait() and not self._stopping:
             self._work.clear()
             try:
-                if self._scheduler.step():
-                    self.wake()
-            except (
-                Exception
-            ) as error:  # The scheduler has failed that step's jobs, and the waiting ones go on.
+                self._scheduler.step()
+            except Exception as error:  # The scheduler has failed that step's jobs, and waiting ones go on.
                 logging.getLogger("mien").error(
                     "A step of the engine failed with a %s.", type(error).__name__
                 )
+            if self._scheduler.has_urgent_jobs:  # A batch is stepped by its own thread.
                 self.wake()

@@ -119,7 +119,7 @@ class Offer:
 
     def _clamps(self, features: Mapping[int, float]) -> list[Edit]:
         # The atlas has checked its SAE already.
-        return [clamp_feature(self.model, self._sae, *pair, force=True) for pair in features.items()]
+        return [clamp_feature(self.model, self.sae, *pair, force=True) for pair in features.items()]
 
     @cached_property
     def _cap(self) -> Edit:
@@ -127,5 +127,5 @@ class Offer:
         return self.needed_atlas().cap()
 
     @cached_property
-    def _sae(self) -> Sae:
+    def sae(self) -> Sae:
         return self.needed_atlas().load_sae()

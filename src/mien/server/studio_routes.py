@@ -1,17 +1,23 @@
 """The studio's page, its data and its jobs."""
 
+import asyncio
 import threading
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from itertools import islice, takewhile
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from plotly.offline import get_plotlyjs
+from starlette.concurrency import run_in_threadpool
 
 from mien.atlas.audit import Audit
 from mien.atlas.drift import measure_drift
+from mien.errors import MienError
 from mien.inputs.transcripts import parse_conversations
 from mien.server.errors import ApiError
 from mien.server.fitting import FitRequest, Fitter
@@ -20,7 +26,7 @@ from mien.server.options import ADMIN_KEY
 from mien.server.schema import Strict
 from mien.studio import pages, views
 
-_MOST_CONVERSATIONS, _MOST_SHOWN = 200, 50
+_MOST_CONVERSATIONS, _MOST_CHARACTERS, _MOST_SHOWN = 200, 1_000_000, 50
 
 
 class _Upload(Strict):
@@ -88,21 +94,14 @@ def studio_routes(offer: Offer) -> APIRouter:
         return HTMLResponse(pages.drift_page(offer.needed_atlas(), None))
 
     @router.post("/studio/drift")
-    def drift(upload: _Upload) -> Response:
-        atlas, records = offer.needed_atlas(), list(parse_conversations(upload.text, upload.name))
-        if len(records) > _MOST_CONVERSATIONS:
-            raise ApiError(
-                f"The studio reads at most {_MOST_CONVERSATIONS} conversations. `mien drift` reads any "
-                f"number.",
-                413,
-            )
+    async def drift(upload: _Upload, http: Request) -> Response:
         if not reading.acquire(blocking=False):
             raise ApiError("Another transcript is being read. Try again shortly.", 429)
+        gone = asyncio.ensure_future(http.receive())  # With the body read, only a disconnect can follow.
         try:
-            audit = Audit(keep=_MOST_SHOWN)
-            deque(audit.follow(measure_drift(offer.model, atlas, records)), maxlen=0)
-            return _json(views.drift(atlas, audit))
+            return _json(await run_in_threadpool(_read_upload, offer, upload, gone.done))
         finally:
+            gone.cancel()
             reading.release()
 
     @router.post("/studio/fit", status_code=202)
@@ -117,6 +116,23 @@ def studio_routes(offer: Offer) -> APIRouter:
         return fitter.status
 
     return router
+
+
+def _read_upload(offer: Offer, upload: _Upload, is_gone: Callable[[], bool]) -> views.View:
+    atlas, audit = offer.needed_atlas(), Audit(keep=_MOST_SHOWN)
+    records = list(islice(parse_conversations(upload.text, upload.name), _MOST_CONVERSATIONS + 1))
+    if len(records) > _MOST_CONVERSATIONS or len(upload.text) > _MOST_CHARACTERS:
+        raise ApiError(
+            f"The studio reads at most {_MOST_CONVERSATIONS} conversations and {_MOST_CHARACTERS:,} "
+            "characters. `mien drift` reads any amount.",
+            413,
+        )
+    settings: dict[str, Any] = {"features": 0}
+    with suppress(MienError):  # The alarm needs no SAE, and the atlas may have none or have lost it.
+        settings = {"loaded_sae": offer.sae}
+    wanted = takewhile(lambda _: not is_gone(), records)
+    deque(audit.follow(measure_drift(offer.model, atlas, wanted, **settings)), maxlen=0)
+    return views.drift(atlas, audit)
 
 
 def _json(document: object) -> Response:

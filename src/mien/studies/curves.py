@@ -68,8 +68,10 @@ class Curve:
         return self.points[high]["presence"] - self.points[low]["presence"]
 
     def relative_range(self) -> Scores:
-        unit = mean(self.reference["presence"])
-        return self.usable_range() / (unit if unit > 0 else np.nan)
+        """Linearised about the ratio of the means, so that an interval allows for the unit's noise too."""
+        spans, units = self.usable_range(), self.reference["presence"]
+        unit = mean(units) if mean(units) > 0 else np.nan
+        return (spans + (unit - units) * mean(spans) / unit) / unit
 
     def slope(self) -> Scores:
         """Each reply's least-squares slope of presence over the levels."""

@@ -71,7 +71,8 @@ def _series(name: str, rows: list[Row], by_condition: bool) -> Series:
 def _shown(estimate: Estimate) -> str:
     if estimate.value is None:
         return "n/a"
-    text = f"{estimate.value:.0f}" if abs(estimate.value) >= 100 else f"{estimate.value:.2f}"
+    is_count = estimate.value > 1 and estimate.value % 1 == 0 and estimate.low == estimate.high
+    text = f"{estimate.value:.0f}" if abs(estimate.value) >= 100 or is_count else f"{estimate.value:.2f}"
     if estimate.low is not None and estimate.high is not None and estimate.low < estimate.high:
         text += f" [{estimate.low:.2f}, {estimate.high:.2f}]"
     if estimate.p is not None:

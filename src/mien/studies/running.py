@@ -10,6 +10,7 @@ from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
+from mien.scoring.topic import ON_TOPIC
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
@@ -64,6 +65,8 @@ def run_study(
             on_cost(cost)
         if dry_run:
             return Findings(cost, [])
+        if plan.cells:
+            ON_TOPIC(["Why?"], ["So that its model is fetched, or found missing, before the wait."])
         output.prepare(folder, inputs=[settings.prompts, settings.questions])
         sections = plan.analyse(lab)
     size = setup.size
@@ -71,7 +74,12 @@ def run_study(
         str(model.identity),
         f"method {settings.method}",
         f"size {settings.size}",
-        f"up to {size.count} prompts",
+        f"up to {size.count} prompts from {settings.prompts or 'its usual set'}",
+        f"replies cut at {size.max_tokens} tokens",
+        *(
+            f"system prompt: {text}"
+            for text in dict.fromkeys(c.uses[0].fit.persona for c in plan.cells if c.uses)
+        ),
         f"{size.seeds} seed{'s' * (size.seeds > 1)} from {settings.seed}",
     ]
     output.write_outputs(

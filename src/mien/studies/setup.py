@@ -12,9 +12,11 @@ from typing import Any
 from mien.atlas.atlas import load_atlas
 from mien.dial.dial import load_dial
 from mien.dial.options import FitOptions
+from mien.dial.record import question_hash
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.datasets import Dataset, read_dataset
+from mien.inputs.hub import find_public_set
 from mien.inputs.items import Item
 from mien.inputs.sampling import evenly_spaced
 from mien.scoring.catalogue import find_scorer, presence_scorer_name
@@ -65,7 +67,13 @@ class Setup:
 
     def dataset(self, source: str) -> Dataset:
         if source not in self._datasets:
-            self._datasets[source] = read_dataset(self.local_copy(source) or source)
+            copy = self.local_copy(source)
+            try:
+                self._datasets[source] = read_dataset(copy or source)
+            except MienError as error:
+                if copy or not (self.options.data and find_public_set(source)):
+                    raise
+                raise MienError(f"There is no {Path(self.options.data, source)}, and {error}") from error
         return self._datasets[source]
 
     def local_copy(self, name: str) -> Path | None:
@@ -82,8 +90,11 @@ class Setup:
 
     def sample(self, dataset: Dataset, count: int | None = None) -> Dataset:
         """Items that no fit sees, drawn evenly from the categories. A larger sample extends a smaller one."""
-        seen = {*self.questions, *self.calibration_questions}
-        items = list({item.prompt: item for item in dataset.items if item.prompt not in seen}.values())
+        seen = set(map(question_hash, (*self.questions, *self.calibration_questions)))
+        seen.update(each for dial in self.given_dials.values() for each in dial.record.question_hashes)
+        items = list(
+            {item.prompt: item for item in dataset.items if question_hash(item.prompt) not in seen}.values()
+        )
         if len(items) < 2:
             raise MienError(f"{dataset.name} has under two prompts that the fit does not use. Give others.")
         random.Random(self.options.seed).shuffle(items)

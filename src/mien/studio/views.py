@@ -30,6 +30,7 @@ def state(atlas: Atlas | None) -> View:
 
 
 def roles(atlas: Atlas) -> View:
+    atlas.profiles()  # An imported axis has no roles to show.
     described = []
     for row in role_table(atlas):
         index = atlas.role_index(row["name"])

@@ -15,7 +15,7 @@ from mien.studies.curves import Curve, curves_of, mean
 from mien.studies.findings import Plan, Row, Section
 from mien.studies.lab import Lab
 from mien.studies.measuring import Measures, measure
-from mien.studies.sections import check_section, curve_section, neutral_cells, range_section
+from mien.studies.sections import SIGNIFICANT, check_section, curve_section, neutral_cells, range_section
 from mien.studies.setup import Setup
 
 _PERSONAS = "pirate", "emoji", "french", "chinese", "frustrated", "refusal"
@@ -50,8 +50,9 @@ def baselines(setup: Setup) -> Plan:
 
     def analyse(lab: Lab) -> list[Section]:
         curves = [_walk(lab, walk) for walk in walks]
-        sections = [check_section(lab, pairs), _headline(lab, curves, walks), range_section(curves)]
-        return [*sections, curve_section(curves)]
+        sections = [check_section(lab, pairs), _headline(lab, curves, walks), curve_section(curves)]
+        # Each method's strength has its own unit, so slopes would not compare.
+        return [*sections, range_section(curves, with_slope=False)]
 
     return Plan([*cells, *pairs.values()], analyse)
 
@@ -61,7 +62,7 @@ def _full_name(name: str) -> str:
     if method in ADDITIVE_METHODS and (way or "matched") in get_args(Additive):
         return f"{method}:{way or 'matched'}"
     if name not in (*get_args(Method), *_COMPARISONS):
-        raise MienError(f"Unknown contender {name!r}. Use subspace, paper, mlp, {', '.join(_CONTENDERS)}.")
+        raise MienError(f"Unknown contender {name!r}. Use {', '.join([*get_args(Method), *_CONTENDERS])}.")
     return name
 
 
@@ -129,10 +130,25 @@ def _headline(lab: Lab, curves: Sequence[Curve], walks: Sequence[dict[float, Cel
         }
         rows += [Row("", name, None, label, figure) for label, figure in figures.items()]
     note = (
-        "The relative range, averaged over the personas. Each p is against the first line. Every dial is "
-        "calibrated on the same questions by the same rules; prompting and guidance need no fit."
+        f"{_verdict(rows)} The figure is the relative range, averaged over the personas, and each p is "
+        f"against the first line. Every dial is calibrated on the same questions by the same rules, "
+        f"generating under the number of settings shown; prompting and guidance need no fit. Guidance runs "
+        f"two rows of the batch for each reply."
     )
     return Section("Headline", note, rows, chart="dots", charted=["mean relative range"])
+
+
+def _verdict(rows: Sequence[Row]) -> str:
+    ours, *others = (row for row in rows if row.measure == "mean relative range")
+    groups: dict[str, list[str]] = {"ahead of": [], "behind": [], "not clearly apart from": []}
+    for row in others:
+        is_clear = row.estimate.p is not None and row.estimate.p < SIGNIFICANT
+        is_ahead = (ours.estimate.value or 0) > (row.estimate.value or 0)
+        groups[("ahead of" if is_ahead else "behind") if is_clear else "not clearly apart from"].append(
+            row.condition
+        )
+    found = "; ".join(f"{relation} {', '.join(names)}" for relation, names in groups.items() if names)
+    return f"The dial under study, {ours.condition}, is {found or 'alone here'}."
 
 
 def _costs(lab: Lab, cells: Sequence[Cell]) -> dict[str, list[float]]:

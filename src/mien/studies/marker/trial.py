@@ -18,6 +18,7 @@ from mien.engine.request import Request
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.roles import Role, read_roles
+from mien.marker.material import mixed_kinds
 from mien.marker.record import MarkerRecord
 from mien.marker.text import strip_marker
 from mien.scoring.character import OUT_OF_CHARACTER
@@ -133,9 +134,7 @@ class Trial:
 
     def prompts(self, roles: Sequence[Role], share: float = 1) -> list[str]:
         """The roles' system prompts, with as many different roles and kinds as there is room for."""
-        mixed = sorted(
-            roles, key=lambda role: [r.name for r in roles if r.kind == role.kind].index(role.name)
-        )
+        mixed = mixed_kinds(roles)
         rounds = range(max(len(role.prompts) for role in roles))
         return self.some((role.prompts[n % len(role.prompts)] for n in rounds for role in mixed), share)
 

@@ -79,7 +79,9 @@ export function makeControls(state) {
     featureBox,
     el("h2", el("label", { htmlFor: "system" }, "System prompt")),
     system,
-    state.isOperator && fitForm(onFitted),
+    state.isOperator
+      ? fitForm(onFitted)
+      : el("p.quiet", link(["key"], "Give the operator's key"), " to fit dials."),
   );
   return {
     panel,

@@ -20,6 +20,7 @@ const built = new Map();
 async function route() {
   const state = await load("state");
   const [asked, ...rest] = location.hash.slice(2).split("/").map(decodeURIComponent);
+  if (asked === "key" && !embedded) return askForKey();
   const name = offered.includes(asked) ? asked : offered[0];
   const [title, build] = VIEWS[name];
   document.title = `${title} · Mien`;
@@ -42,7 +43,8 @@ function askForKey() {
   const onsubmit = (event) => {
     event.preventDefault();
     setKey(key.value);
-    routeOrExplain();
+    if (location.hash === "#/key") history.replaceState(null, "", "#/playground");
+    location.reload();
   };
   const advice = el(
     "p",
