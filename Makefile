@@ -13,7 +13,8 @@ test: .venv/installed node_modules/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real_model"
+	$(BIN)/pytest -m real_model
 
 bench: .venv/installed .venv-repeng/installed .venv-steering-vectors/installed
 	$(BIN)/python -m benchmarks.speed

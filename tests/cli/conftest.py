@@ -99,6 +99,8 @@ def run(capsys, monkeypatch):
             code = main([*line.split(), *arguments])
         return Outcome(code, *capsys.readouterr())
 
+    # On a busy machine a stage lasts long enough for a line of progress.
+    monkeypatch.setattr("mien.progress._SHARE_FOR_ESTIMATE", 1)
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.delenv("FORCE_COLOR", raising=False)
     # The command hides these bars before transformers is imported, which here has already happened.

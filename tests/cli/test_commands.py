@@ -121,6 +121,7 @@ def test_a_strength_outside_the_safe_range_runs_with_a_note(run, command):
 
 def test_progress_goes_to_standard_error(run, monkeypatch):
     monkeypatch.setattr("mien.progress.time", SimpleNamespace(monotonic=itertools.count(step=60).__next__))
+    monkeypatch.setattr("mien.progress._SHARE_FOR_ESTIMATE", 0.05)
     outcome = run("generate --model tiny --prompts questions.txt --max-tokens 8 --json")
     assert len(outcome.json["replies"]) == 10
     assert re.fullmatch(r"(Generating: \d+%, .*\d:\d\d:\d\d left\n)+", outcome.err)

@@ -38,7 +38,7 @@ def test_name_resolves_whatever_its_case_and_surrounding_spaces(name, prompt):
     assert resolve_persona(name) == resolve_persona(f"  {name.upper()} ") == prompt
 
 
-@pytest.mark.parametrize("text", ["You are a poet.", "  You are a Pirate Captain. ", "pirates"])
+@pytest.mark.parametrize("text", ["You are a poet.", "  You are a Pirate Captain. ", "cowboy"])
 def test_other_text_is_returned_as_is(text):
     assert resolve_persona(text) == text
 

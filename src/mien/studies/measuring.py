@@ -23,6 +23,11 @@ def fidelity_scorers(setup: Setup, kind: Kind) -> list[Scorer]:
     return [*task_scorers(kind), *for_open_tasks, ON_TOPIC]
 
 
+def check_topic_model() -> None:
+    """Fetch it, or find it missing, before the long work."""
+    ON_TOPIC(["Why?"], ["Because."])
+
+
 def measure(
     lab: Lab, cells: Sequence[Cell], kind: Kind, further: Sequence[Scorer] = (), with_presence: bool = True
 ) -> dict[Cell, Measures]:

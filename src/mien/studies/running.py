@@ -10,12 +10,12 @@ from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
-from mien.scoring.topic import ON_TOPIC
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
 from mien.studies.findings import Section
 from mien.studies.lab import Lab
+from mien.studies.measuring import check_topic_model
 from mien.studies.options import StudyName, StudyOptions
 from mien.studies.presenting import tidy_rows
 from mien.studies.setup import Setup
@@ -65,9 +65,9 @@ def run_study(
             on_cost(cost)
         if dry_run:
             return Findings(cost, [])
-        if plan.cells:
-            ON_TOPIC(["Why?"], ["So that its model is fetched, or found missing, before the wait."])
         output.prepare(folder, inputs=[settings.prompts, settings.questions])
+        if plan.cells:
+            check_topic_model()
         sections = plan.analyse(lab)
     size = setup.size
     facts = [
