@@ -7,7 +7,7 @@ import numpy as np
 
 from mien.atlas.geometry import Array
 from mien.errors import MienError
-from mien.storage.store import Store, cache_folder, content_key
+from mien.storage.store import Store, cache_folder
 
 _NEIGHBOURS = 15
 _SETTINGS = {"metric": "cosine", "min_dist": 0.1, "random_state": 0, "n_jobs": 1}
@@ -18,11 +18,10 @@ def feature_map(profiles: Array) -> Array:
     """From [features, roles] to [features, 2]."""
     if len(profiles) < _FEWEST_FEATURES:
         raise MienError(f"A map needs at least {_FEWEST_FEATURES} ranked features, not {len(profiles)}.")
-    key = content_key(hashlib.sha256(profiles.tobytes()).hexdigest(), profiles.shape, _NEIGHBOURS, _SETTINGS)
+    settings = hashlib.sha256(profiles.tobytes()).hexdigest(), profiles.shape, _NEIGHBOURS, _SETTINGS
     with Store(cache_folder() / "maps.sqlite") as store:
-        if not (found := store.get_many([key])):
-            store.put_many(found := {key: _lay_out(profiles).astype(np.float32).tobytes()})
-    return np.frombuffer(found[key], dtype=np.float32).reshape(-1, 2)
+        found = store.arrays(settings, lambda: {"places": _lay_out(profiles).astype(np.float32, order="C")})
+    return found["places"]
 
 
 def _lay_out(profiles: Array) -> Array:

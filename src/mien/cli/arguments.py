@@ -108,6 +108,10 @@ class PromptSource:
 DEFAULT_MODEL, NO_PROMPTS = ModelChoice(), PromptSource()
 
 
+def expand_home(text: str) -> str:
+    return os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def parse_number(text: str, meaning: str = "The strength") -> float:
     try:
         number = float(text)
@@ -130,7 +134,7 @@ def parse_settings(
         name, equals, number = setting.rpartition("=")
         if not equals or not name:
             raise MienError(f"Give {option} as {form}, such as {option} {name or setting}=0.5.")
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+        path = Path(expand_home(name))
         if path.resolve() in {other.resolve() for other in numbers}:
             raise MienError(f"{option} {path} is given twice.")
         numbers[path] = parse_strength(number) if option == "--dial" else parse_number(number, option)

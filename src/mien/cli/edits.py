@@ -1,6 +1,5 @@
 """The edits that `generate` and `chat` take beside dials, and the loading of a model with all of them."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -85,4 +84,4 @@ def _parse_feature(setting: str, option: str) -> tuple[str, int, float]:
     source, _, feature = place.rpartition(":")
     if not source or not feature.isdecimal():
         raise MienError(f"Give {option} as SAE:ID=NUMBER, such as {option} my-sae:816=4.")
-    return os.path.expanduser(source), int(feature), arguments.parse_number(number, option)  # noqa: PTH111
+    return arguments.expand_home(source), int(feature), arguments.parse_number(number, option)

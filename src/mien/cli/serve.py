@@ -1,6 +1,5 @@
 """`mien serve`."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -48,10 +47,10 @@ def serve(
 def _parse_offer(setting: str) -> tuple[Path, tuple[float, float] | None]:
     name, _, span = setting.rpartition("=")
     if not name or Path(setting).exists():
-        return Path(os.path.expanduser(setting)), None  # noqa: PTH111 (pathlib's raises for an unknown user)
+        return Path(arguments.expand_home(setting)), None
     low, colon, high = span.partition(":")
     if not colon:
         raise MienError(
             f"Clients choose the strength. Give --dial {name}, or a range such as --dial {name}=0:2."
         )
-    return Path(os.path.expanduser(name)), (arguments.parse_strength(low), arguments.parse_strength(high))  # noqa: PTH111
+    return Path(arguments.expand_home(name)), (arguments.parse_strength(low), arguments.parse_strength(high))

@@ -37,9 +37,13 @@ class ReplyStore:
     def keyed(self, request: Request, edits: Sequence[object] = ()) -> tuple[str, Request]:
         """`edits` says in JSON values what the request's edits are."""
         guidance = request.guidance and asdict(request.guidance)
-        settings = [edits, asdict(request.sampling), guidance]
-        if request.reply or request.logit_bias:
-            settings += request.reply, sorted(request.logit_bias.items())
+        settings = (
+            edits,
+            asdict(request.sampling),
+            guidance,
+            request.reply,
+            sorted(request.logit_bias.items()),
+        )
         return content_key("reply", self.prompt_key(request), *settings), request
 
     def stored(self, keys: Sequence[str]) -> dict[str, list[int]]:

@@ -1,15 +1,14 @@
 """The personas and wordings of a corpus, and those that are kept from it for the evaluation."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import as_file, files
-from itertools import zip_longest
 from typing import Literal
 
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.roles import ASSISTANT, Role, read_roles
+from mien.inputs.sampling import interleaved
 
 _ONE_UNSEEN_IN = 6
 
@@ -20,11 +19,7 @@ def wordings(purpose: str, split: Literal["train", "test"]) -> list[str]:
 
 
 def mixed_kinds(roles: Sequence[Role]) -> list[Role]:
-    """One of each kind, then a second of each, and so on."""
-    by_kind = defaultdict(list)
-    for role in roles:
-        by_kind[role.kind].append(role)
-    return [role for some in zip_longest(*by_kind.values()) for role in some if role]
+    return interleaved(roles, lambda role: role.kind)
 
 
 def split_personas(added: Sequence[Role], hold_out: Sequence[str]) -> tuple[list[Role], list[Role]]:

@@ -1,11 +1,9 @@
 """A study's options, turned into the personas, prompts, fits and scorers that its plan is made of."""
 
 import random
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ from mien.inputs import builtin
 from mien.inputs.datasets import Dataset, read_dataset
 from mien.inputs.hub import find_public_set
 from mien.inputs.items import Item
-from mien.inputs.sampling import evenly_spaced
+from mien.inputs.sampling import evenly_spaced, interleaved
 from mien.scoring.catalogue import find_scorer, presence_scorer_name
 from mien.scoring.judge import Judge
 from mien.scoring.scorer import Scorer
@@ -98,10 +96,7 @@ class Setup:
         if len(items) < 2:
             raise MienError(f"{dataset.name} has under two prompts that the fit does not use. Give others.")
         random.Random(self.options.seed).shuffle(items)
-        groups = defaultdict(list)
-        for item in items:
-            groups[item.category].append(item)
-        mixed = [item for row in zip_longest(*groups.values()) for item in row if item]
+        mixed = interleaved(items, lambda item: item.category)
         return replace(dataset, items=tuple(mixed[: count or self.size.count]))
 
     @cached_property
