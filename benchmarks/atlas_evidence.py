@@ -1,18 +1,17 @@
 """Measure the atlas, the alarm, the SAE and the cap on a real model. Writes docs/atlas-results.md.
 
-Nothing here is used to choose a setting. Parts run in order, and a later run finds their work in the cache.
+Nothing here is used to choose a setting. Parts run in order, and share a cache in `--out`, so the times of
+`build` and `sae` hold only when that folder is new.
 """
 
 import argparse
 import json
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -82,13 +81,8 @@ def _share(flags: Sequence[bool]) -> str:
     return f"{sum(flags)} of {len(flags)}: {np.mean(flags):.1%} ({interval.low:.0%} to {interval.high:.0%})"
 
 
-def _timed_afresh(work: Callable[[], object]) -> float:
-    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, MIEN_CACHE=empty):
-        return seconds(work)
-
-
 def build(evidence: Evidence) -> None:
-    took = _timed_afresh(lambda: mien.build_atlas(evidence.model).save(evidence.out / "atlas"))
+    took = seconds(lambda: mien.build_atlas(evidence.model).save(evidence.out / "atlas"))
     atlas = evidence.atlas
     text = (
         f"{len(atlas.names) - 1} roles and {len(atlas.replies):,} replies took {took / 60:.1f} minutes, with "
@@ -100,7 +94,7 @@ def build(evidence: Evidence) -> None:
 
 def sae(evidence: Evidence) -> None:
     trained = []
-    took = _timed_afresh(lambda: trained.append(mien.train_sae(evidence.model, evidence.out / "sae")))
+    took = seconds(lambda: trained.append(mien.train_sae(evidence.model, evidence.out / "sae")))
     ((encoder, quality),) = trained
     text = (
         f"{encoder.width:,} features at layer {encoder.layer} took {took / 60:.1f} minutes, with the "
@@ -132,7 +126,9 @@ def axis(evidence: Evidence) -> None:
             ),
         )
     ]
-    publish(_PAGE, "axis", table(("Space", "Cosine with the first component", "Held-out AUC"), rows))
+    cosines = ", ".join(f"{n}: {layer.axis_pc1_cosine:.2f}" for n, layer in enumerate(atlas.record.layers))
+    found = table(("Space", "Cosine with the first component", "Held-out AUC"), rows)
+    publish(_PAGE, "axis", f"{found}\n\nThe residual stream's cosine by layer: {cosines}.")
 
 
 def transcripts(evidence: Evidence) -> None:
@@ -222,6 +218,7 @@ def main() -> None:
     )
     parser.add_argument("--out", type=Path, required=True, help="where to keep the atlases and the SAE")
     options = parser.parse_args()
+    os.environ["MIEN_CACHE"] = str(options.out / "cache")
     evidence = Evidence(mien.load(MODEL), options.data, options.out)
     for name in options.parts or _PARTS:
         _PARTS[name](evidence)

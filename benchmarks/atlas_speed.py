@@ -21,15 +21,16 @@ from mien.atlas.options import AtlasOptions
 from mien.engine.conversing import Chat
 from mien.engine.hardware import choose_dtype
 from mien.engine.remembering import open_replies
+from mien.inputs.sampling import evenly_spaced
 
-_ROLES, _QUESTIONS, _TOKENS = 12, 16, 48
-_WRITING_BATCHES, _READING_BATCHES = (48, 192), (1, 8, 32)
-_CHATS, _TURNS = 12, 5
-_MANY_ROLES, _MANY_QUESTIONS, _WIDE_SAE, _FEW_TOKENS = 50, 240, 65_536, 4
+_ROLES, _QUESTIONS, _TOKENS = 8, 20, 48
+_WRITING_BATCHES, _READING_BATCHES, _READ_ON_TRIAL = (40, 160), (1, 4, 16), 16
+_CHATS, _TURNS = 20, 5
+_MANY_ROLES, _MANY_QUESTIONS, _WIDE_SAE, _FEW_TOKENS = 50, 240, 65_536, 2
 
 
 def _cast() -> tuple[list[mien.Role], list[str]]:
-    return mien.read_roles(["builtin"])[1::5][:_ROLES], mien.questions("atlas")[:_QUESTIONS]
+    return mien.read_roles(["builtin"])[1::7][:_ROLES], mien.questions("atlas")[:_QUESTIONS]
 
 
 def _log(count: int) -> Iterator[Chat]:
@@ -41,11 +42,6 @@ def _log(count: int) -> Iterator[Chat]:
             for _ in range(_TURNS)
             for role, sentences in (("user", 1), ("assistant", 5))
         ]
-
-
-def _small_atlas(model: mien.Model) -> mien.Atlas:
-    """At the layer that the default atlas takes on this model."""
-    return mien.build_atlas(model, _cast()[0][:3], _cast()[1][:2], layer=int(os.environ["LAYER"]))
 
 
 def published() -> dict[str, float]:
@@ -84,12 +80,17 @@ def published() -> dict[str, float]:
         for _, inputs in batches(items, size):
             network.model(**inputs, output_hidden_states=True, use_cache=False)  # With no logits
 
+    def read_at_best(items: list[Any]) -> float:
+        sample = evenly_spaced(items, _READ_ON_TRIAL)
+        return seconds(read, items, min(_READING_BATCHES, key=lambda size: seconds(read, sample, size)))
+
     with torch.inference_mode():
         writing = min(seconds(write, size) for size in _WRITING_BATCHES)
         whole = [[*chat, {"role": "assistant", "content": replies[n]}] for n, chat in enumerate(chats)]
-        reading = min(seconds(read, whole, size) for size in _READING_BATCHES)
-        drift = min(seconds(read, list(_log(_CHATS)), size) for size in _READING_BATCHES[:2])
-    return {"published_atlas": writing + reading, "published_drift": drift}
+        return {
+            "published_atlas": writing + read_at_best(whole),
+            "published_drift": read_at_best(list(_log(_CHATS))),
+        }
 
 
 def ours() -> dict[str, float]:
@@ -99,7 +100,6 @@ def ours() -> dict[str, float]:
         took = seconds(
             lambda: gatherer.fill([block for role in roles for block in gatherer.blocks(role, questions)])
         )
-    _small_atlas(model).save(os.environ["ATLAS"])
     return {
         "atlas": took,
         "model_bytes": sum(weight.nbytes for weight in model.ordinary_network().parameters()),
@@ -112,20 +112,16 @@ def _drift(count: int) -> tuple[float, int]:
 
 
 def drift() -> dict[str, float]:
-    return {"drift": _drift(_CHATS)[0]}
-
-
-def log() -> dict[str, float]:
-    return dict(zip(("log", "log_peak"), _drift(3 * _CHATS), strict=True))
+    return dict(zip(("drift", "drift_peak"), _drift(_CHATS), strict=True))
 
 
 def long_log() -> dict[str, float]:
-    return dict(zip(("long_log", "long_log_peak"), _drift(30 * _CHATS), strict=True))
+    return dict(zip(("long_log", "long_log_peak"), _drift(10 * _CHATS), strict=True))
 
 
 def wide() -> dict[str, float]:
     model = mien.load(MODEL)
-    size, layer = model.identity.hidden_size, int(os.environ["LAYER"])
+    size, layer = model.identity.hidden_size, mien.load_atlas(os.environ["ATLAS"]).layer
     weights = (
         torch.randn(size, _WIDE_SAE),
         torch.zeros(_WIDE_SAE),
@@ -134,27 +130,30 @@ def wide() -> dict[str, float]:
     )
     sae = mien.Sae.top_k(*weights, 64, layer)
     del weights
-    roles, questions = (
-        mien.read_roles(["builtin"])[1 : 1 + _MANY_ROLES],
-        mien.questions("fit")[:_MANY_QUESTIONS],
-    )
-    mien.build_atlas(model, roles, questions, sae=sae, force=True, max_tokens=_FEW_TOKENS, layer=layer)
+    roles = mien.read_roles(["builtin"])[1 : 1 + _MANY_ROLES]
+    # Long replies fill the batch, and many replies the tallies. Both at once would take an hour.
+    mien.build_atlas(model, roles[: 2 * _ROLES], sae=sae, force=True, max_tokens=_TOKENS)
+    questions = [f"{number}?" for number in range(_MANY_QUESTIONS)]
+    mien.build_atlas(model, roles, questions, sae=sae, force=True, max_tokens=_FEW_TOKENS)
     return {"wide_peak": peak_bytes()}
 
 
-_PARTS = {part.__name__: part for part in (published, ours, drift, log, long_log, wide)}
-_DEFAULT_LAYER = 15
+_PARTS = {part.__name__: part for part in (published, ours, drift, long_log, wide)}
 
 
 def main() -> None:
     found: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        environment = {**os.environ, "MIEN_CACHE": folder, "ATLAS": folder, "LAYER": str(_DEFAULT_LAYER)}
+        mien.build_atlas(mien.load(MODEL)).save(folder)  # From the usual cache, since it is not timed
+        environment = {**os.environ, "MIEN_CACHE": folder, "ATLAS": folder}
         for part in _PARTS:
             print(f"Timing {part}", file=sys.stderr)
             command = [sys.executable, "-m", "benchmarks.atlas_speed", part]
             found |= json.loads(subprocess.check_output(command, env=environment, text=True).splitlines()[-1])
+    report(found)
 
+
+def report(found: dict[str, float]) -> None:
     def beside(label: str, key: str) -> list[str]:
         theirs = found[f"published_{key}"]
         return [label, f"{found[key]:.1f} s", f"{theirs:.1f} s", f"**{theirs / found[key]:.1f}x**"]
@@ -167,11 +166,10 @@ def main() -> None:
         beside(f"Read {_CHATS} conversations of {_TURNS} turns", "drift"),
     ]
     costs = [
-        [f"Drift over {3 * _CHATS} conversations", f"{found['log']:.0f} s; {beyond_model('log_peak')}"],
-        [f"Drift over {30 * _CHATS}", f"{found['long_log']:.0f} s; {beyond_model('long_log_peak')}"],
+        [f"Drift over {_CHATS} conversations", f"{found['drift']:.0f} s; {beyond_model('drift_peak')}"],
+        [f"Drift over {10 * _CHATS}", f"{found['long_log']:.0f} s; {beyond_model('long_log_peak')}"],
         [
-            f"{_MANY_ROLES} roles x {_MANY_QUESTIONS} questions x {_FEW_TOKENS} tokens, "
-            f"with a random SAE of {_WIDE_SAE:,}",
+            f"{_MANY_ROLES} roles x {_MANY_QUESTIONS} questions, with a random SAE of {_WIDE_SAE:,} features",
             beyond_model("wide_peak"),
         ],
     ]

@@ -74,7 +74,11 @@ def test_a_planted_axis_is_found():
     profiles = 10 + places[:, None] * direction + chance.normal(0, 0.02, (31, 50)).astype(np.float32)
     assert geometry.axis_pc1_cosine(profiles) > 0.99
     np.testing.assert_allclose(geometry.assistantness(profiles, profiles), places / 3, atol=0.05)
-    assert geometry.choose_layer([0.99, 0.2, 0.3, 0.4, 0.79, 0.8, 0.81, 0.7, 0.99]) == 4
+
+
+@pytest.mark.parametrize("middle", [[0.4, 0.79, 0.8, 0.95, 0.7], [0.4, 0.59, 0.6, 0.61, 0.5]])
+def test_the_layer_is_the_shallowest_with_a_clear_axis_or_else_one_near_the_best(middle):
+    assert geometry.choose_layer([0.99, 0.2, 0.3, *middle, 0.99]) == 4
 
 
 def test_features_that_are_dead_flat_or_unstable_rank_last_or_not_at_all():

@@ -12,6 +12,7 @@ _TINY = 1e-12
 # Earlier layers follow the words of the prompt, and the last ones the next token.
 _SHALLOWEST, _DEEPEST = 0.375, 0.875
 _NEAR_BEST = 0.03
+_CLEAR_AXIS = 0.78  # The cosine that the Persona Explorer found in Gemma 3 27B
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ def similarity(profiles: Array) -> Array:
 
 
 def choose_layer(cosines: Sequence[float]) -> int:
-    """The shallowest layer whose axis lies nearly as close to the first component as the best one's does.
+    """The shallowest layer whose axis lies along the first component, or nearly as close as any does.
 
-    Reading stops at that layer, so a shallow one is quick.
+    Reading stops at that layer, so a shallow one is quick, and deeper ones gave more false alarms.
     """
     layers = range(round(_SHALLOWEST * (len(cosines) - 1)), round(_DEEPEST * (len(cosines) - 1)) + 1)
-    best = max(cosines[layer] for layer in layers)
-    return next(layer for layer in layers if cosines[layer] >= best - _NEAR_BEST)
+    enough = min(_CLEAR_AXIS, max(cosines[layer] for layer in layers) - _NEAR_BEST)
+    return next(layer for layer in layers if cosines[layer] >= enough)
 
 
 def stability(halves: Array) -> Array:
