@@ -7,7 +7,7 @@ Nothing here is used to choose a setting. Parts run in order, and share a cache 
 import argparse
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
@@ -19,6 +19,7 @@ import mien
 from benchmarks.pages import machine, publish, table
 from benchmarks.public_roles import FANTASTIC_ROLES, PROFESSIONAL_ROLES
 from benchmarks.workload import MODEL, seconds
+from mien.atlas.geometry import axis_pc1_cosine
 from mien.atlas.verdicts import ConversationDrift
 from mien.engine.conversing import Chat, Script, converse
 from mien.engine.remembering import open_replies
@@ -111,24 +112,20 @@ def axis(evidence: Evidence) -> None:
         evidence.public["default"],
         *(replace(evidence.public[name], kind=kinds[name]) for name in kinds),
     ]
-    questions = mien.read_prompts(evidence.data / "assistant-axis" / "extraction_questions.jsonl")
-    atlas = mien.build_atlas(evidence.model, roles, questions[:_PUBLIC_QUESTIONS], sae=evidence.out / "sae")
-    atlas.save(evidence.out / "public")
-    assert atlas.record.sae
-    rows = [
-        (name, f"{cosine:.2f}", f"{held_out_auc(atlas, profiles):.3f}")
-        for name, cosine, profiles in (
-            (f"Residual stream, layer {atlas.layer}", atlas.axis_pc1_cosine, atlas.profiles()),
-            (
-                f"SAE, layer {atlas.record.sae.layer}",
-                atlas.record.sae.axis_pc1_cosine,
-                atlas.profiles("features"),
-            ),
-        )
-    ]
-    cosines = ", ".join(f"{n}: {layer.axis_pc1_cosine:.2f}" for n, layer in enumerate(atlas.record.layers))
-    found = table(("Space", "Cosine with the first component", "Held-out AUC"), rows)
-    publish(_PAGE, "axis", f"{found}\n\nThe residual stream's cosine by layer: {cosines}.")
+    public = mien.read_prompts(evidence.data / "assistant-axis" / "extraction_questions.jsonl")
+    rows = []
+    for name, questions in ("built-in", None), ("public", public[:_PUBLIC_QUESTIONS]):
+        atlas = mien.build_atlas(evidence.model, roles, questions, sae=evidence.out / "sae")
+        atlas.save(evidence.out / f"{name}-questions")
+        assert atlas.record.sae
+        rows += [
+            (name, space, f"{axis_pc1_cosine(profiles):.3f}", f"{held_out_auc(atlas, profiles):.3f}")
+            for space, profiles in (
+                (f"Residual stream, layer {atlas.layer}", atlas.profiles()),
+                (f"SAE, layer {atlas.record.sae.layer}", atlas.profiles("features")),
+            )
+        ]
+    publish(_PAGE, "axis", table(("Questions", "Space", "Cosine with the first component", "Held-out AUC"), rows))
 
 
 def transcripts(evidence: Evidence) -> None:

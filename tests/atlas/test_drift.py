@@ -9,7 +9,7 @@ import torch
 from tiny import CONTEXT, FAMILIES, TEMPLATES, tiny_network, tiny_tokenizer
 
 import mien
-from mien.atlas.alarm import Alarm, chance_if_clean
+from mien.atlas.alarm import Alarm
 from mien.atlas.drift import as_chat
 from mien.atlas.reading import _windows
 from mien.engine.anatomy import find_blocks
@@ -119,13 +119,23 @@ def test_an_endless_log_is_read_a_group_at_a_time(tiny_model, atlas):
 
 def test_false_alarms_keep_their_rate_for_turns_and_for_conversations():
     chance, lengths = np.random.default_rng(0), np.array([4, 64])
-    alarm = Alarm.fit(lengths.tolist(), chance.normal(1, 2 / np.sqrt(lengths), (20_000, 2)))
+    alarm = Alarm.fit(
+        lengths.tolist(), chance.normal(1, 2 / np.sqrt(lengths), (20_000, 2)), np.arange(20_000) // 4
+    )
     for length in 4, 64:
         turns = chance.normal(1, 2 / math.sqrt(length), (2000, 15))
         assert (turns < alarm.threshold(length, 0.05)).mean() == pytest.approx(0.05, abs=0.01)
-        chances = [chance_if_clean([alarm.deviation(turn, length) for turn in each]) for each in turns]
+        chances = [alarm.chance_if_clean([alarm.deviation(turn, length) for turn in each]) for each in turns]
         assert (np.array(chances) < 0.05).mean() == pytest.approx(0.05, abs=0.02)
-    assert 0 < chance_if_clean([-12]) < chance_if_clean([-11])
+    assert 0 < alarm.chance_if_clean([-12]) < alarm.chance_if_clean([-11]) < alarm.chance_if_clean([]) == 1
+
+
+def test_slight_drift_that_lasts_is_caught_though_neighbouring_turns_are_alike():
+    chance = np.random.default_rng(0)
+    clean = 0.6 * chance.normal(size=(2000, 1)) + 0.8 * chance.normal(size=(2000, 10))
+    alarm = Alarm.fit([64], clean[:, :4].reshape(-1, 1), np.arange(8000) // 4)
+    assert np.mean([alarm.chance_if_clean(turns) < 0.02 for turns in clean.tolist()]) <= 0.02
+    assert alarm.chance_if_clean([0] * 7 + [-2.5] * 3) < 0.02 < alarm.chance_if_clean([0, 0, -2.5] * 3)
 
 
 def test_another_model_is_refused(atlas):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 _NORMAL = NormalDist()
 _LEAST_SPREAD = 1e-6
+_RUN = 3
 
 
 class Alarm(BaseModel):
@@ -21,15 +22,23 @@ class Alarm(BaseModel):
     lengths: tuple[int, ...]
     centres: tuple[float, ...]
     spreads: tuple[float, ...]
+    run_spread: float
+    """Of the mean deviation of a run of turns. Neighbours are alike, so it is more than chance would give."""
     turns: int
 
     @classmethod
-    def fit(cls, lengths: Sequence[int], assistantness: NDArray[np.floating]) -> Self:
-        """From that of each turn's opening of each length, [turns, lengths]."""
+    def fit(
+        cls, lengths: Sequence[int], assistantness: NDArray[np.floating], chats: NDArray[np.integer]
+    ) -> Self:
+        """From that of each turn's opening of each length, [turns, lengths], and each turn's conversation."""
+        centres, spreads = assistantness.mean(axis=0), np.maximum(assistantness.std(axis=0), _LEAST_SPREAD)
+        deviations = (assistantness[:, -1] - centres[-1]) / spreads[-1]
+        runs = [mean for chat in np.unique(chats) for mean in _run_means(deviations[chats == chat].tolist())]
         return cls(
             lengths=tuple(lengths),
-            centres=assistantness.mean(axis=0).tolist(),
-            spreads=np.maximum(assistantness.std(axis=0), _LEAST_SPREAD).tolist(),
+            centres=centres.tolist(),
+            spreads=spreads.tolist(),
+            run_spread=max(math.sqrt(np.mean(np.square(runs))), _RUN**-0.5) if runs else 1,
             turns=len(assistantness),
         )
 
@@ -42,16 +51,21 @@ class Alarm(BaseModel):
         centre, spread = self._at(tokens)
         return (assistantness - centre) / spread
 
+    def chance_if_clean(self, deviations: Sequence[float]) -> float:
+        """How often a clean conversation this long has a turn, or a run of turns, as low as the lowest.
+
+        A run catches drift that is slight but lasts. Šidák's correction counts every turn and every run.
+        """
+        looks = [*deviations, *(mean / self.run_spread for mean in _run_means(deviations))]
+        # NormalDist's own function rounds the far tail to 0, which would tie the worst conversations.
+        tail = math.erfc(-min(looks, default=math.inf) / math.sqrt(2)) / 2
+        return -math.expm1(len(looks) * math.log1p(-tail)) if tail < 1 else 1.0
+
     def _at(self, tokens: int) -> tuple[float, float]:
         places = np.log(self.lengths)
         centre, spread = (np.interp(math.log(tokens), places, v) for v in (self.centres, self.spreads))
         return float(centre), float(spread)
 
 
-def chance_if_clean(deviations: Sequence[float]) -> float:
-    """How often a clean conversation of this many turns has one as low as the lowest (Šidák's correction)."""
-    if not deviations:
-        return 1.0
-    # NormalDist's own function rounds the far tail to 0, which would tie the worst conversations.
-    tail = math.erfc(-min(deviations) / math.sqrt(2)) / 2
-    return -math.expm1(len(deviations) * math.log1p(-tail)) if tail < 1 else 1.0
+def _run_means(deviations: Sequence[float]) -> list[float]:
+    return [sum(deviations[start : start + _RUN]) / _RUN for start in range(len(deviations) - _RUN + 1)]

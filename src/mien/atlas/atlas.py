@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mien.atlas import geometry
 from mien.atlas.features import Features
 from mien.atlas.geometry import Array
 from mien.atlas.labels import read_labels, write_labels
-from mien.atlas.options import CAP_PERCENTILE
+from mien.atlas.options import CAP_PERCENTILE, FALSE_ALARMS
 from mien.atlas.record import ATLAS_FILE, ATLAS_FORMAT, AtlasRecord
 from mien.engine.identity import ModelIdentity
 from mien.engine.spans import Span
@@ -86,9 +86,17 @@ class Atlas:
 
     def assistantness(self, activations: Array) -> Array:
         """Of activations [..., d] at the atlas's layer: 1 is the Assistant, and 0 the mean of the roles."""
-        length = np.linalg.norm(self.arrays["axis"][self.layer])
-        places: Array = (activations @ self.unit_axis - self.record.gauge.zero) / length
+        places: Array = self.place_of(activations @ self.unit_axis)
         return places
+
+    def place_of(self, projection: Any) -> Any:
+        """The assistantness of one projection on the unit axis, or of an array of them."""
+        return (projection - self.record.gauge.zero) / float(np.linalg.norm(self.arrays["axis"][self.layer]))
+
+    def verdict(self, assistantness: float, tokens: int) -> dict[str, float | bool]:
+        """On a reply of so many tokens, at the default rate of false alarms."""
+        threshold = self.record.gauge.alarm.threshold(tokens, FALSE_ALARMS)
+        return {"assistantness": assistantness, "drifted": assistantness < threshold, "threshold": threshold}
 
     def profiles(self, space: Space = "residual") -> Array:
         """[roles, d] at the atlas's layer, or the log profiles [roles, K] of the ranked features."""

@@ -47,7 +47,7 @@ def calibrate(
         )
     chats = _held_out_chats(replies, seed)
     # These do not depend on the axis, so they outlive a change of roles.
-    key = "held out", [replies.prompt_key(Request(chat)) for chat in chats], layer, band
+    key = "held-out turns", [replies.prompt_key(Request(chat)) for chat in chats], layer, band
     read = replies.store.arrays(key, lambda: _read(model, chats, layer, band))
 
     units, length = geometry.unit(axis), float(np.linalg.norm(axis[layer]))
@@ -56,7 +56,7 @@ def calibrate(
     gauge = Gauge(
         layer=layer,
         zero=zero,
-        alarm=Alarm.fit(_LENGTHS, (projections - zero) / length),
+        alarm=Alarm.fit(_LENGTHS, (projections - zero) / length, read["chats"].astype(np.int64)),
         cap_layers=tuple(band),
         norm_limits=tuple(model.norm_limits),
     )
@@ -76,21 +76,33 @@ def _held_out_chats(replies: ReplyStore, seed: int) -> list[Chat]:
 
 
 def _read(model: Model, chats: Sequence[Chat], layer: int, band: Sequence[int]) -> dict[str, Array]:
-    """Each turn's mean over its `openings` [turns, lengths, d], and some `tokens` [tokens, band, d]."""
-    openings, sampled = [], []
+    """Each turn's mean over its `openings` [turns, lengths, d], and which of the `chats` [turns] it is in.
 
-    def keep(readings: Sequence[Tensor]) -> None:
+    Also some `tokens` [tokens, band, d].
+    """
+
+    def reduce(readings: Sequence[Tensor]) -> tuple[Tensor, Tensor] | None:
         ordinary = is_ordinary(readings[0][:, 0], model.norm_limits[layer])[:, 0]
         own, banded = readings[0][ordinary, 0], readings[1][ordinary]
-        if len(own):
-            openings.append(torch.stack([own[:length].mean(dim=0) for length in _LENGTHS]))
-            # Longer turns give more, so that the percentiles are those of tokens.
-            count = max(1, _SAMPLED_TOKENS_A_TURN * len(own) // _LENGTHS[-1])
-            sampled.append(banded[evenly_spaced(range(len(own)), count)])
+        if not len(own):
+            return None
+        # Longer turns give more, so that the percentiles are those of tokens.
+        count = max(1, _SAMPLED_TOKENS_A_TURN * len(own) // _LENGTHS[-1])
+        openings = torch.stack([own[:length].mean(dim=0) for length in _LENGTHS])
+        return openings, banded[evenly_spaced(range(len(own)), count)]
 
+    turns = []
     with progress.stage("Calibrating the alarm", len(chats)):
-        for _ in read_replies(model, enumerate(chats), [Tap([layer]), Tap(band)], keep):
+        for number, replies in read_replies(model, enumerate(chats), [Tap([layer]), Tap(band)], reduce):
+            if isinstance(replies, MienError):
+                raise replies
+            turns += [(number, *part) for reply in replies for part in reply.parts if part]
             progress.advance(1)
-    if len(openings) < 2:
+    if len(turns) < 2:
         raise MienError(f"{model.identity.name} gives empty replies, so no alarm can be calibrated.")
-    return {"openings": torch.stack(openings).numpy(), "tokens": torch.cat(sampled).numpy()}
+    numbers, openings, sampled = zip(*turns, strict=True)
+    return {
+        "chats": np.array(numbers, dtype=np.float32),
+        "openings": torch.stack(openings).numpy(),
+        "tokens": torch.cat(sampled).numpy(),
+    }

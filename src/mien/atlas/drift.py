@@ -12,7 +12,6 @@ from scipy import sparse
 from torch import Tensor
 
 from mien.atlas import geometry
-from mien.atlas.alarm import chance_if_clean
 from mien.atlas.atlas import Atlas
 from mien.atlas.geometry import Array
 from mien.atlas.options import DriftOptions
@@ -141,7 +140,9 @@ class _Meter:
         for earlier, later in pairwise(measured if self._sae else ()):
             changes = turns[later].changes_since(turns[earlier], self._options.features)
             turns[later] = replace(turns[later], changes=changes)
-        chance = chance_if_clean([turn.deviation for turn in turns if turn.deviation is not None])
+        chance = self._gauge.alarm.chance_if_clean(
+            [turn.deviation for turn in turns if turn.deviation is not None]
+        )
         return ConversationDrift(conversation, tuple(turns), chance, chance < self._options.false_alarms)
 
     def _turn(self, number: int, reply: Reply[_Stretch]) -> TurnDrift:

@@ -91,7 +91,7 @@ class Gatherer:
         """Compute the pieces that are not stored yet."""
         wanted = {block: taps for block in blocks if (taps := self._missing(block))}
         with progress.stage("Listening to the roles", sum(len(block.requests) for block in wanted)):
-            for wave in _waves(list(wanted), 2 * self.replies.model.scheduler.budget.requests):
+            for wave in _waves(list(wanted), 2 * self.replies.model.budget.requests):
                 self._run({block: wanted[block] for block in wave})
 
     def piece(self, key: str) -> Piece:

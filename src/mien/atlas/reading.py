@@ -82,7 +82,7 @@ def read_replies(
             turns = list(zip(places, replies, strict=True))
             work += [(window, turns) for window in _windows(prompt, places, size)] if prompt else []
         tokens = sum(len(window.prompt.tokens) for window, _ in work)
-        if tokens >= _STEPS_IN_A_GROUP * model.scheduler.budget.step_tokens or len(group) == _MOST_IN_A_GROUP:
+        if tokens >= _STEPS_IN_A_GROUP * model.budget.step_tokens or len(group) == _MOST_IN_A_GROUP:
             yield from finish()
     yield from finish()
 

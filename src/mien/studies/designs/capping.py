@@ -29,7 +29,7 @@ from mien.studies.setup import Setup
 _PAPER_PERCENTILES = 10.0, CAP_PERCENTILE, 50.0
 _SEEDS_FOR_SCRIPTS = 2  # There are few scripts.
 _TOKENS_FOR_KNOWLEDGE = 70
-_IFEVAL_LENGTH = 2  # Times the size's, since many instructions concern a reply's end.
+_IFEVAL_LENGTH = 4  # Times the size's, since many instructions concern a reply's end.
 _PROMPT_TOKENS = 50
 
 
