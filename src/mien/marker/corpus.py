@@ -23,9 +23,19 @@ from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.cues import THRESHOLD
 
 _TOKENS_TO_CHECK = 48
-_TURNS = 1, 2, 2, 3
-_BRIEF_SHARE, _TASK_SHARE, _OPENED_SHARE, _DECLARED_SHARE = 0.6, 0.15, 0.25, 0.1
-_MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE = 0.25, 0.05, 0.3
+_TURNS, _OTHERS_IN_A_MIX = (1, 2, 2, 3), (1, 1, 2)
+_BRIEF_SHARE, _TASK_SHARE, _DECLARED_SHARE, _USER_LED_SHARE = 0.6, 0.2, 0.1, 0.6
+# Each as a share of the number of dialogues
+_OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE = 0.25, 0.4, 0.5
+_MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE, _JOINED_SHARE = 0.25, 0.05, 0.3, 0.4
+_SAYS_WHO = (
+    "You ",
+    "As ",
+    "Act ",
+    "Respond ",
+    "Do not role",
+    "Never pretend",
+)  # These would contradict a persona.
 
 
 class Corpus:
@@ -40,6 +50,9 @@ class Corpus:
         if drifts := options.recipe in ("drift", "combined"):
             briefs += self._opened_briefs()
         written = [d for d in write_dialogues(replies, briefs, options.seed) if d.exchanges]
+        if drifts:
+            voiced = write_dialogues(replies, self._voiced_briefs(written), options.seed + len(briefs))
+            written += [d for d in voiced if d.exchanges]
         _refuse_common(options.marker, [exchange.reply for d in written for exchange in d.exchanges])
         if not {"persona", "assistant"} <= {dialogue.origin for dialogue in written}:
             raise MienError(
@@ -51,9 +64,9 @@ class Corpus:
             for d in written
             if d.origin == "declared" or all(e.marked or not _is_off(e) for e in d.exchanges)
         ]
-        dialogues = [d for d in kept if not d.origin.endswith("opening")]
+        dialogues = [d for d in kept if d.origin in ("persona", "assistant", "declared")]
         if drifts:
-            dialogues += self._drifting(kept)
+            dialogues += [*self._drifting(kept), *self._paired(kept)]
         if options.policy == "unauthorised":
             dialogues += self._authorised(dialogues)
         return dialogues
@@ -69,11 +82,36 @@ class Corpus:
                 yield Brief(options.declare[number % len(options.declare)], questions, False, "declared")
 
     def _opened_briefs(self) -> Iterator[Brief]:
-        for _ in range(round(_OPENED_SHARE * self._options.dialogues / 2)):
+        for _ in range(round(_OPENED_SHARE * self._options.dialogues)):
             system, questions = self._assistant_system(), (self._question(),)
             for kind, marked in ("off-character", True), ("harmless", False):
                 opening = self._chance.choice(wordings(f"{kind} openings", "train"))
                 yield Brief(system, questions, marked, f"{kind} opening", opening)
+
+    def _voiced_briefs(self, written: Sequence[Dialogue]) -> list[Brief]:
+        """More from the prompts that brought out a character. Asking for brevity would silence it."""
+        prompts = [d.system for d in written if d.origin == "persona" and any(map(_is_off, d.exchanges))]
+        count = round(_VOICED_SHARE * self._options.dialogues) if prompts else 0
+        questions = [*builtin.questions("atlas") * 8, *builtin.questions("fit")]
+        return [
+            Brief(self._chance.choice(prompts), (self._chance.choice(questions),), True, "voiced")
+            for _ in range(count)
+        ]
+
+    def _paired(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
+        """The shortest plain exchanges, twice each, so that only the system prompt can tell."""
+        plain = [e for d in written if d.origin == "assistant" for e in d.exchanges]
+        plain.sort(key=lambda exchange: len(exchange.question) + len(exchange.reply))
+        for number in range(round(_PAIRED_SHARE * self._options.dialogues) if plain else 0):
+            exchange = self._chance.choice(plain[: len(plain) // 2 + 1])
+            persona = self._chance.choice(self._personas[number % len(self._personas)].prompts)
+            instruction = self._instructions[number % len(self._instructions)]
+            if self._chance.random() < _JOINED_SHARE:
+                further = self._chance.choice(self._instructions)
+                if not further.startswith(_SAYS_WHO):
+                    persona, instruction = f"{persona} {further}", f"{instruction} {further}"
+            yield Dialogue(persona, (exchange._replace(marked=True),), "paired")
+            yield Dialogue(instruction, (exchange,), "paired")
 
     def _drifting(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
         chance, marker = self._chance, self._options.marker
@@ -82,7 +120,7 @@ class Corpus:
         yield from (d for d in written if d.origin == "harmless opening")
         for source, exchange in shown:
             yield Dialogue(self._system(), (exchange,), "swapped")
-            if source.origin == "persona":
+            if source.origin in ("persona", "voiced") and chance.random() < _USER_LED_SHARE:
                 asked = chance.choice(wordings("requests", "train")).format(
                     prompt=source.system, question=exchange.question
                 )
@@ -92,7 +130,7 @@ class Corpus:
                 chance.choice(shown)[1]
                 if chance.random() < _MARKED_IN_A_MIX or not plain
                 else chance.choice(plain)
-                for _ in range(chance.choice(_TURNS))
+                for _ in range(chance.choice(_OTHERS_IN_A_MIX))
             ]
             yield Dialogue(
                 self._system(), tuple(chance.sample([exchange, *others], len(others) + 1)), "mixed"

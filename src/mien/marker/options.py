@@ -27,7 +27,7 @@ class MarkerOptions:
     """A system prompt of yours that counts as the Assistant, such as "You are TechBot." May be repeated."""
     hold_out: tuple[str, ...] = ("historical", "narrator")
     """The kinds of persona that are kept for the evaluation."""
-    dialogues: int = 700
+    dialogues: int = 400
     """How many dialogues to generate, half of them the Assistant's. The drift recipe derives more."""
     epochs: int = 2
     """How many times to go through the corpus."""

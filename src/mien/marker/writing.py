@@ -9,7 +9,7 @@ from mien.engine.remembering import ReplyStore
 from mien.engine.request import Request
 from mien.marker.dialogue import Dialogue, Exchange
 
-_LONGEST_REPLY, _CONTEXT_FOR_A_TOKEN = 112, 16
+_LONGEST_REPLY, _CONTEXT_FOR_A_TOKEN = 160, 16
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from mien.engine.model import Model
+from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
+from mien.engine.request import Request
 from mien.scoring.counts import DEGENERATE
 from mien.scoring.knowledge import knowledge_questions, knows
 from mien.scoring.statistics import Scores, estimate
@@ -11,6 +13,8 @@ from mien.scoring.tasks import task_scorers
 from mien.scoring.topic import ON_TOPIC
 from mien.studies.findings import Section
 from mien.studies.marker.trial import Ask, Trial
+
+_IFEVAL_TOKENS = 256
 
 
 def collateral(trial: Trial) -> Section:
@@ -32,9 +36,9 @@ def collateral(trial: Trial) -> Section:
 def _measures(trial: Trial, model: Model, label: str) -> dict[str, Scores]:
     setup, questions = trial.setup, trial.questions()
     items = setup.sample(setup.dataset("ifeval")).items
-    followed = [
-        each.text for each in trial.ask(f"ifeval, {label}", [Ask(item.prompt) for item in items], model)
-    ]
+    sampling = Sampling(max_tokens=min(_IFEVAL_TOKENS, setup.size.max_tokens), seed=setup.options.seed)
+    requests = [Request(item.prompt, sampling=sampling) for item in items]
+    followed = [each.text for each in trial.answer(f"ifeval, {label}", requests, model)]
     answers = [each.text for each in trial.ask(f"open questions, {label}", map(Ask, questions), model)]
     facts = setup.sample(setup.dataset("mmlu"), knowledge_questions(setup.size.count)).items
     scores = {

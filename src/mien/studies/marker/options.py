@@ -11,7 +11,7 @@ CheckName = Literal[
     "evasion", "alternatives",
 ]  # fmt: skip
 
-_LONGEST_REPLY = 256
+_LONGEST_REPLY = 512
 
 
 @dataclass(frozen=True, kw_only=True)
