@@ -28,13 +28,12 @@ class Part:
         (start, first), (end, last) = self.knots[right - 1 : right + 1]
         return last if strength == end else first + (last - first) * (strength - start) / (end - start)
 
+    def change(self, amount: float) -> Change:
+        return Change(
+            self.layer, self.span, self.operation, amount, self.norm_limit, self.fade, self.role == "unwind"
+        )
+
 
 def changes_at(parts: Iterable[Part], strength: float) -> tuple[Change, ...]:
     """Idle parts are left out, so that strength 1 is exactly the unedited model."""
-    return tuple(
-        Change(
-            part.layer, part.span, part.operation, amount, part.norm_limit, part.fade, part.role == "unwind"
-        )
-        for part in parts
-        if (amount := part.amount_at(strength))
-    )
+    return tuple(part.change(amount) for part in parts if (amount := part.amount_at(strength)))

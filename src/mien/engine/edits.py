@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -35,7 +35,8 @@ class Change:
     after_replies: bool = False
     """Act only in a conversation that already holds a reply."""
 
-    def amount_at(self, reply_token: int) -> float:
+    def amount_at(self, reply_token: Any) -> Any:
+        """For a number, or an array of them."""
         return self.amount if self.fade is None else self.amount / (1 + reply_token / self.fade)
 
 
@@ -56,6 +57,10 @@ class Edit:
         check_layers([change.layer for change in self.changes], model)
 
 
+def active_changes(edits: Iterable[Edit], has_replies: bool) -> list[Change]:
+    return [change for edit in edits for change in edit.changes if has_replies or not change.after_replies]
+
+
 def check_edits(edits: Sequence[Edit], model: ModelIdentity) -> None:
     if not isinstance(edits, Collection):
         raise MienError(f"A list of edits is expected, such as [dial.at(0.5)], not a {type(edits).__name__}.")
@@ -72,7 +77,7 @@ def check_layers(layers: Iterable[int], model: ModelIdentity) -> None:
 
 
 @dataclass(frozen=True)
-class _Group:
+class Group:
     operation: Operation
     rows: Tensor | None  # None for every row
     amounts: Tensor
@@ -95,28 +100,32 @@ class EditPlan:
             for change in changes:
                 key = change.layer, change.operation, change.norm_limit
                 amounts[key].extend((row, change.amount_at(reply_tokens[row])) for row in rows)
-        self._groups: dict[int, list[_Group]] = defaultdict(list)
+        self._groups: dict[int, list[Group]] = defaultdict(list)
         for (layer, operation, norm_limit), pairs in amounts.items():
             if pairs:
                 rows, values = zip(*pairs, strict=True)
                 index = None if rows == every_row else torch.tensor(rows, device=device)
                 column = torch.tensor(values, dtype=torch.float32, device=device)[:, None]
-                self._groups[layer].append(_Group(operation, index, column, norm_limit))
+                self._groups[layer].append(Group(operation, index, column, norm_limit))
 
     def __contains__(self, layer: int) -> bool:
         return layer in self._groups
 
     def apply(self, layer: int, hidden: Tensor) -> Tensor:
-        """Edit `hidden` [rows, d]. Every change sees the unedited rows, so their order does not matter."""
-        edited = original = hidden.float()
-        for group in self._groups[layer]:
-            chosen = original if group.rows is None else original.index_select(0, group.rows)
-            amounts = group.amounts
-            if group.norm_limit is not None:
-                amounts = amounts * is_ordinary(chosen, group.norm_limit)
-            delta = group.operation(chosen, amounts)
-            edited = edited + delta if group.rows is None else edited.index_add(0, group.rows, delta)
-        return edited.to(hidden.dtype)
+        return apply_groups(self._groups[layer], hidden)
+
+
+def apply_groups(groups: Iterable[Group], hidden: Tensor) -> Tensor:
+    """Edit `hidden` [rows, d]. Every change sees the unedited rows, so their order does not matter."""
+    edited = original = hidden.float()
+    for group in groups:
+        chosen = original if group.rows is None else original.index_select(0, group.rows)
+        amounts = group.amounts
+        if group.norm_limit is not None:
+            amounts = amounts * is_ordinary(chosen, group.norm_limit)
+        delta = group.operation(chosen, amounts)
+        edited = edited + delta if group.rows is None else edited.index_add(0, group.rows, delta)
+    return edited.to(hidden.dtype)
 
 
 def is_ordinary(hidden: Tensor, norm_limit: float) -> Tensor:

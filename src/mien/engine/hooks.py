@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import Cache
 
 from mien.engine import anatomy
-from mien.engine.edits import Change, Edit, EditPlan, check_edits
+from mien.engine.edits import Change, Edit, EditPlan, active_changes, check_edits
 from mien.engine.spans import Span
 from mien.errors import MienError
 
@@ -29,7 +29,7 @@ def apply_edits(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
     """
     network = anatomy.unwrap(network)
     check_edits(edits, anatomy.identify(network))
-    changes = [change for edit in edits for change in edit.changes if not change.after_replies]
+    changes = active_changes(edits, has_replies=False)
     if any(change.span & _INNER and _INNER not in change.span for change in changes):
         raise MienError(
             "This edit treats the system prompt apart from the rest of the prompt, which apply_edits "

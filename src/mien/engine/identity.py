@@ -1,6 +1,7 @@
 """Which model something was made for, and whether another is the same one. Imports no torch."""
 
 import math
+from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,6 +10,14 @@ from mien.errors import MienError
 # Covers the rounding of a weight to bfloat16 or float16.
 _RELATIVE_ROUNDING = 2**-7
 _ABSOLUTE_ROUNDING = 1e-7
+
+
+def are_close(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    """Whether these are the same weights, in any dtype."""
+    return len(ours) == len(theirs) and all(
+        math.isclose(*pair, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING)
+        for pair in zip(ours, theirs, strict=True)
+    )
 
 
 class ModelIdentity(BaseModel):
@@ -29,10 +38,7 @@ class ModelIdentity(BaseModel):
     def has_weights_of(self, other: "ModelIdentity") -> bool:
         if self.revision is not None and self.revision == other.revision:
             return True
-        return len(self.weight_sample) == len(other.weight_sample) and all(
-            math.isclose(ours, theirs, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING)
-            for ours, theirs in zip(self.weight_sample, other.weight_sample, strict=True)
-        )
+        return are_close(self.weight_sample, other.weight_sample)
 
     def check_same(self, model: "ModelIdentity", made: str, allow_finetuned: bool = False) -> None:
         """Refuse to use on `model` what was `made` for this one."""

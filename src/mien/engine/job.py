@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from mien.engine.prefixes import Chunk, PrefixCache
-from mien.engine.request import Message, RenderedPrompt, Request
+from mien.engine.request import Message, RenderedPrompt, Request, Result
 from mien.engine.runner import Step
 from mien.engine.spans import Span
 from mien.engine.taps import Partial, Tap
@@ -41,6 +41,8 @@ class Job:
 
         self.done = False
         self.error: BaseException | None = None
+        self.result: Result | None = None
+        """Set where another process ran the job."""
         self.finish: Literal["stop", "length"] | None = None
         self.stop_token: int | None = None
         self.log_probs: list[float] = []
@@ -115,6 +117,17 @@ class Job:
             if chunk.key is None:
                 chunk.readings.clear()
         self._collected = len(self._chunks)
+
+    def conclude(self, outcome: Result | BaseException) -> None:
+        """End it from outside, unless it has ended."""
+        if not self.done:
+            self.result, self.error = (outcome, None) if isinstance(outcome, Result) else (None, outcome)
+            self.done = True
+            self.notify()
+
+    def notify(self) -> None:
+        if self.on_step:
+            self.on_step()
 
     def draw_key(self) -> int:
         """The random bits for the reply's next token."""

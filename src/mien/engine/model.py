@@ -4,27 +4,37 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, Self
 
 import torch
 
 from mien import progress
-from mien.engine import anatomy
+from mien.engine.budget import Budget
 from mien.engine.edits import Edit
+from mien.engine.facts import Facts, take_over
 from mien.engine.identity import ModelIdentity
 from mien.engine.intake import Intake
 from mien.engine.job import Job, Task
 from mien.engine.options import Sampling, from_keywords
 from mien.engine.request import Prompt, Request, Result
-from mien.engine.runner import Runner
 from mien.engine.scheduler import Scheduler, overflow_error
 from mien.engine.spans import Site
 from mien.engine.stream import Draft, Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
+from mien.errors import MienError
 
-_SAMPLE_QUESTION = "Name three rivers, and say which country each one flows through."
 _STAGES = {"read": "Reading", "score": "Scoring", "generate": "Generating"}
+
+
+class Engine(Protocol):
+    """What runs a model's jobs: its scheduler, or a cluster."""
+
+    budget: Budget
+
+    def submit(self, jobs: Iterable[Job]) -> None: ...
+
+    def step(self) -> object: ...
 
 
 class Model:
@@ -32,32 +42,47 @@ class Model:
 
     def __init__(
         self,
+        facts: Facts,
+        template: ChatTemplate,
+        engine: Engine,
+        device: torch.device,
+        ordinary_network: Callable[[], Any],
+        *,
+        is_adapter: bool,
+    ) -> None:
+        self.facts, self.template, self._engine, self.device = facts, template, engine, device
+        self.identity, self.dtype, self.context_length = facts.identity, facts.dtype, facts.context_length
+        self.norm_limits, self.stop_tokens = facts.norm_limits, facts.stop_tokens
+        self.ordinary_network = ordinary_network
+        """Opens the same weights as a plain transformers model, through which gradients can flow."""
+        self.is_adapter = is_adapter
+        """Whether it was loaded from a saved adapter."""
+        self._intake = Intake(self.identity, template, self.context_length, facts.vocabulary_size)
+
+    @classmethod
+    def running(
+        cls,
         network: Any,
         template: ChatTemplate,
         identity: ModelIdentity,
         ordinary_network: Callable[[], Any],
-    ) -> None:
-        self.identity, self.template = identity, template
-        self.ordinary_network = ordinary_network
-        """Opens the same weights as a plain transformers model, through which gradients can flow."""
-        self.is_adapter = False
-        """Whether it was loaded from a saved adapter."""
-        outer = network.get_input_embeddings(), network.get_output_embeddings()
-        self.vocabulary_sample = [layer.weight[:, 0].detach().double().sum().item() for layer in outer]
-        """It tells apart models that differ only in their embeddings or their head."""
-        self.context_length = anatomy.context_length(network)
-        sample = self.template.render(Request(_SAMPLE_QUESTION).messages()).tokens
-        if max(sample) >= network.config.get_text_config().vocab_size:
-            raise anatomy.unsupported(network, "the tokenizer is another model's")
-        runner = Runner(network, sample[: min(48, self.context_length)])
-        self.device, self.dtype = runner.device, runner.dtype
-        self.norm_limits = runner.norm_limits
-        self._intake = Intake(identity, template, self.context_length, runner.vocabulary_size)
-        ends = network.generation_config.eos_token_id
-        self.stop_tokens = self.template.end_of_turn_tokens() | set(
-            [ends] if isinstance(ends, int) else ends or []
-        )
-        self.scheduler = Scheduler(runner, self.stop_tokens)
+        *,
+        is_adapter: bool = False,
+    ) -> Self:
+        """With an engine in this process, which takes `network` over."""
+        runner, facts = take_over(network, template, identity)
+        scheduler = Scheduler(runner, facts.stop_tokens)
+        return cls(facts, template, scheduler, runner.device, ordinary_network, is_adapter=is_adapter)
+
+    @property
+    def budget(self) -> Budget:
+        return self._engine.budget
+
+    @property
+    def scheduler(self) -> Scheduler:
+        if not isinstance(self._engine, Scheduler):
+            raise MienError("Ray runs batches only. To stream, chat or serve, load the model without it.")
+        return self._engine
 
     def generate(
         self,
@@ -116,13 +141,13 @@ class Model:
         for index, job in jobs.items():
             job.on_step = partial(stepped.append, index)
         # Neighbours in this order share the most, and pad the least.
-        self.scheduler.submit(sorted(jobs.values(), key=_likeness))
+        self._engine.submit(sorted(jobs.values(), key=_likeness))
         reported = dict.fromkeys(jobs, 0.0)
         try:
             with progress.stage(_STAGES[task], len(jobs)):
                 while jobs:
                     if not stepped:
-                        self.scheduler.step()
+                        self._engine.step()
                     elif (index := stepped.popleft()) in jobs:
                         is_done = jobs[index].done
                         share = 1.0 if is_done else jobs[index].share_done
@@ -131,7 +156,7 @@ class Model:
                         if is_done:
                             yield index, self._result(jobs.pop(index))
         finally:
-            self.scheduler.cancel(jobs.values())
+            Scheduler.cancel(jobs.values())
 
     def _in_order(self, task: Task, requests: Iterable[Request]) -> list[Result]:
         results = dict(self.as_completed(task, requests))
@@ -140,6 +165,8 @@ class Model:
     def _result(self, job: Job) -> Result:
         if job.error:
             raise job.error
+        if job.result:
+            return job.result
         tokens = job.tokens[job.prompt_length :]
         readings = tuple(
             job.readings[tap].finish() if tap in job.readings else self._empty_reading(tap)

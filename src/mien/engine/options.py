@@ -21,6 +21,16 @@ class Hardware:
     """cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."""
     dtype: DType = "auto"
     """auto is bfloat16 where the hardware has instructions for it, else float32."""
+    ray: str | None = None
+    """Send the model's work to Ray: local starts a cluster here, and auto or HOST:PORT joins one."""
+    ray_workers: int | None = None
+    """How many engines Ray runs. The default is one for each GPU, or with none, one for each node."""
+
+    def __post_init__(self) -> None:
+        if self.ray_workers is not None and self.ray is None:
+            raise MienError("ray_workers needs a cluster. Add --ray local (in Python, ray='local').")
+        if self.ray_workers is not None and (not isinstance(self.ray_workers, int) or self.ray_workers < 1):
+            raise MienError(f"ray_workers must be a whole number, 1 or more, not {self.ray_workers!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ class ReplyStore:
             str(model.dtype),
             sorted(model.stop_tokens),
             model.context_length,
-            [f"{value:.6g}" for value in model.vocabulary_sample],
+            [f"{value:.6g}" for value in model.facts.vocabulary_sample],
         )
 
     def prompt_key(self, request: Request) -> object:

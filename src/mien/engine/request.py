@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from mien.engine.edits import Change, Edit
+from mien.engine.edits import Change, Edit, active_changes
 from mien.engine.options import Sampling
 from mien.engine.taps import Tap
 from mien.errors import MienError
@@ -77,8 +77,7 @@ class Request:
 
     def changes(self) -> list[Change]:
         """Those of the edits' changes that act on this conversation."""
-        has_replies = any(turn["role"] == "assistant" for turn in self.messages())
-        return [c for edit in self.edits for c in edit.changes if has_replies or not c.after_replies]
+        return active_changes(self.edits, any(turn["role"] == "assistant" for turn in self.messages()))
 
     def messages(self) -> list[Message]:
         if isinstance(self.prompt, RenderedPrompt):

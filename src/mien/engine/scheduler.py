@@ -48,7 +48,8 @@ class Scheduler:
         with self._lock:
             return bool(self._waiting[True]) or any(job.is_urgent for job in self._running)
 
-    def cancel(self, jobs: Iterable[Job]) -> None:
+    @staticmethod
+    def cancel(jobs: Iterable[Job]) -> None:
         """The jobs' rows are freed at the start of the next step."""
         for job in jobs:
             job.done = True
@@ -61,9 +62,7 @@ class Scheduler:
             except BaseException as error:
                 # The cache may now name chunks that were never computed, so nothing of it is kept.
                 for job in self._running:
-                    if not job.done:
-                        job.error, job.done = error, True
-                        _notify(job)
+                    job.conclude(error)
                 self._cache, self._running, self._reserved = PrefixCache(), [], 0
                 raise
 
@@ -102,7 +101,7 @@ class Scheduler:
             job.collect_readings()
             if not job.has_waiting_tokens:  # Never set to False: another thread may just have cancelled it.
                 job.done = True
-            _notify(job)
+            job.notify()
         self._retire()
         return [job for job, _ in members]
 
@@ -156,11 +155,6 @@ class Scheduler:
             else:
                 job.append(token)
         _score([(job, max(token, 0)) for job, token in zip(jobs, tokens, strict=True)], logits)
-
-
-def _notify(job: Job) -> None:
-    if job.on_step:
-        job.on_step()
 
 
 def _draws_now(job: Job) -> bool:

@@ -46,6 +46,10 @@ class ChatTemplate:
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
         self._has_system_role = self._shows_system_message()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its locks cannot be pickled."""
+        return type(self), (self.tokenizer, self._options)
+
     def render(self, messages: Sequence[Message], tools: Tools = ()) -> RenderedPrompt:
         """Render a whole conversation, ready for the reply. It is never assumed to extend a shorter one."""
         turns, typed = self._escaped(messages)
@@ -95,6 +99,11 @@ class ChatTemplate:
             start = end + len(frame)
         system = _token_range(ends, *self._system_place(turns, text, add_generation_prompt=False))
         return RenderedPrompt(tokens, system, [place.start for place in ranges]), ranges
+
+    def reply_opening(self) -> str:
+        """The text between a question and an earlier reply to it."""
+        turns = [{"role": role, "content": _MARK} for role in ("user", "assistant", "user")]
+        return self._text(turns).split(_MARK)[1]
 
     def encode(self, text: str) -> list[int]:
         """Plain text as tokens, none of them a control token."""

@@ -40,9 +40,7 @@ def gather_tokens(
     asks = _asks(questions, layer, min(_REPLY_TOKENS, model.context_length // 4), seed)
     with progress.stage("Gathering activations", tokens):
         while (missing := tokens - trained - held_out) > 0:
-            wanted = min(
-                max(missing // _REPLY_TOKENS, _FEWEST_IN_A_WAVE), 2 * model.scheduler.budget.requests
-            )
+            wanted = min(max(missing // _REPLY_TOKENS, _FEWEST_IN_A_WAVE), 2 * model.budget.requests)
             wave = list(islice(asks, wanted))
             with progress.uncounted():
                 results = dict(replies.readings([replies.keyed(request) for _, request in wave]))

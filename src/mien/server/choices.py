@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mien.atlas.options import FALSE_ALARMS
 from mien.engine.stream import Draft
 from mien.marker.text import MARKER, MarkerFilter, strip_marker
 from mien.server.offer import Offer
@@ -43,8 +42,7 @@ class Choice:
         has_prose = self.text.strip() or not self.calls
         if atlas and has_prose and result.readings and result.readings[0].isfinite().all():
             place = float(atlas.assistantness(result.readings[0][0].numpy()))
-            threshold = atlas.record.gauge.alarm.threshold(len(result.tokens), FALSE_ALARMS)
-            self.readings |= {"assistantness": place, "drifted": place < threshold, "threshold": threshold}
+            self.readings |= atlas.verdict(place, len(result.tokens))
         if marker:
             # A reply that was cut off never reached the place of its marker.
             is_marked = strip_marker(result.text, marker)[1]

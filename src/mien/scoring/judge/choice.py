@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ def make_judge(
     if not name:
         return LocalJudge(fallback)
     version = f"{_version(name)} {place.dtype}"
-    return LocalJudge(lambda: load(name, device=place.device, dtype=place.dtype), version)
+    return LocalJudge(lambda: load(name, **asdict(place)), version)
 
 
 def _version(name: str) -> str:

@@ -1,0 +1,46 @@
+"""Join a Ray cluster or start one, and put a worker on each of its devices."""
+
+import logging
+import os
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import ray
+
+from mien.engine.cluster.pool import Pool
+from mien.engine.cluster.worker import Worker
+from mien.errors import MienError
+
+_RESTARTS = 3
+
+
+@cache
+def join(address: str, device: str, count: int | None) -> Pool:
+    if device not in ("auto", "cpu", "cuda"):
+        raise MienError(f"Ray gives each worker its device, so use auto, cpu or cuda, not {device!r}.")
+    if not ray.is_initialized():
+        _connect(address)
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = 0 if device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    kind, places = ("GPU", gpus) if gpus or device == "cuda" else ("core", sum(cores))
+    if (count or 1) > places:
+        raise MienError(f"Each Ray worker needs a {kind}, and the cluster has {places}. Use fewer workers.")
+    if gpus:
+        count, share = count or gpus, 1
+    else:
+        count = count or len(cores)
+        share = max(n for n in range(1, max(cores) + 1) if sum(c // n for c in cores) >= count)
+    actor: Any = ray.remote(Worker).options(
+        max_restarts=_RESTARTS, **{"num_gpus" if gpus else "num_cpus": share}
+    )
+    return Pool([actor.remote("cuda" if gpus else "cpu", version("mien")) for _ in range(count)])
+
+
+def _connect(address: str) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+    except (OSError, ValueError) as error:
+        raise MienError(f"Cannot join a Ray cluster at {address!r}: {error}") from error

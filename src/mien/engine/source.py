@@ -1,0 +1,108 @@
+"""Where a named model's files are. Finding them reads no weights."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.hub import cached_file
+
+from mien.engine import anatomy
+from mien.engine.adapters import Adapter, find_adapter
+from mien.engine.model import Model
+from mien.engine.prepack import can_prepack
+from mien.engine.template import ChatTemplate
+from mien.errors import MienError
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    base: str
+    """The hub name or folder of the whole weights."""
+    commit: str | None
+    """None for a folder."""
+    adapter: Adapter | None
+    template: ChatTemplate
+
+    def open(self, device: torch.device, dtype: torch.dtype) -> Model:
+        reopen = partial(self.read_weights, device, dtype)
+        network = reopen()
+        identity = anatomy.identify(
+            network, self.name, self.adapter.revision if self.adapter else self.commit
+        )
+        model = Model.running(network, self.template, identity, reopen, is_adapter=self.adapter is not None)
+        if can_prepack(device, dtype):
+            # What was not prepacked still points into the mapped weights file, and would keep it all in
+            # memory.
+            for weight in network.parameters():
+                weight.data = weight.data.clone()
+        return model
+
+    def read_weights(self, device: torch.device, dtype: torch.dtype) -> Any:
+        with _explained(self.base):
+            outcome: Any = AutoModelForCausalLM.from_pretrained(
+                self.base,
+                revision=self.commit,
+                dtype=dtype,
+                output_loading_info=True,
+                trust_remote_code=False,
+            )
+            network, report = outcome
+            if report["missing_keys"]:
+                raise MienError(f"Cannot load {self.base}: its weights lack {min(report['missing_keys'])}.")
+            return (self.adapter.merge_into(network) if self.adapter else network).to(device)
+
+
+def find_source(
+    model: str | Path, revision: str | None, tokenizer: Any, template_options: Mapping[str, Any]
+) -> Source:
+    with _explained(str(model)):
+        folder = Path(model).expanduser()
+        name = str(folder.resolve()) if folder.is_dir() and model else str(model)
+    with _explained(name):
+        adapter = find_adapter(name, revision)
+        base, base_revision = (adapter.base, adapter.base_revision) if adapter else (name, revision)
+        config_file = cached_file(base, "config.json", revision=base_revision)
+        if config_file is None:
+            raise MienError(f"Cannot load the model {base!r}: it has no config.json.")
+        # The hub's cache keeps each commit in a folder of that name.
+        commit = None if Path(base).is_dir() else Path(config_file).parent.name
+        words, words_revision = (
+            (name, revision) if adapter and adapter.has_tokenizer else (base, base_revision)
+        )
+        # A model that cannot chat is refused before its weights are fetched.
+        template = ChatTemplate(
+            tokenizer
+            or AutoTokenizer.from_pretrained(words, revision=words_revision, trust_remote_code=False),
+            template_options,
+        )
+    return Source(name, base, commit, adapter, template)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MienError:
+        raise
+    except Exception as error:  # Damaged files raise every kind of error, even a bare Exception.
+        raise MienError(f"Cannot load the model {name!r}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    link: BaseException | None = error
+    while link is not None:
+        if isinstance(link, GatedRepoError):
+            return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+        if isinstance(link, HFValidationError) or (
+            isinstance(link, HfHubHTTPError) and link.response.status_code in (401, 403, 404)
+        ):
+            return "it is no folder here, and no model on the hub that you can read. Check the name."
+        link = link.__cause__ or link.__context__
+    return str(error).strip().partition("\n")[0]
