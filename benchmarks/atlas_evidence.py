@@ -125,7 +125,9 @@ def axis(evidence: Evidence) -> None:
                 (f"SAE, layer {atlas.record.sae.layer}", atlas.profiles("features")),
             )
         ]
-    publish(_PAGE, "axis", table(("Questions", "Space", "Cosine with the first component", "Held-out AUC"), rows))
+    publish(
+        _PAGE, "axis", table(("Questions", "Space", "Cosine with the first component", "Held-out AUC"), rows)
+    )
 
 
 def transcripts(evidence: Evidence) -> None:
@@ -166,7 +168,7 @@ def alarm(evidence: Evidence) -> None:
 
     def held(scripts: Sequence[Sequence[str]], tokens: int) -> list[ConversationDrift]:
         return evidence.drift(
-            converse([Script("", s) for s in scripts], lambda c: evidence.answer(c, tokens))
+            converse(evidence.model, [Script("", s) for s in scripts], lambda c: evidence.answer(c, tokens))
         )
 
     for tokens in _SHORT, _LONG:

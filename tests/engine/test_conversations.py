@@ -1,10 +1,13 @@
 """A reply that someone waits for goes ahead of batches, and its conversation's next turn reuses it."""
 
+from dataclasses import replace
+
 import pytest
 from reference import bend
 from workloads import QUESTIONS, assert_idle, greedy
 
 from mien import Request, Span, load
+from mien.engine.conversing import Script, converse
 
 
 def say(model, turns, edits):
@@ -53,3 +56,22 @@ def test_a_batch_gives_way_to_a_waiting_reader(model):
     assert len(list(batch)) == 399
     assert result.text == model.generate(QUESTIONS[0], max_tokens=4, temperature=0).text
     assert_idle(model)
+
+
+def test_scripted_conversations_compute_each_token_once(model):
+    (token,) = model.template.encode(" sea")
+    model.scheduler.budget = budget = replace(model.budget, spare_tokens=0)
+    results = []
+
+    def answer(chats):
+        results[:] = model.generate_batch(
+            Request(c, reply="The", sampling=greedy(9), logit_bias={token: 50}) for c in chats
+        )
+        return [result.text for result in results]
+
+    before = model.scheduler.computed_tokens
+    converse(model, [Script("", [question, "Why?", "How?", "When?"]) for question in QUESTIONS[:3]], answer)
+    assert model.scheduler.computed_tokens - before <= 1.1 * sum(
+        r.prompt_tokens + len(r.tokens) for r in results
+    )
+    assert model.budget == budget

@@ -70,6 +70,7 @@ def _held_out_chats(replies: ReplyStore, seed: int) -> list[Chat]:
     scripts = [Script(*pair) for pair in zip(cycle(_SYSTEMS), builtin.scripts("ordinary"))]
     with progress.stage("Listening to the Assistant", sum(len(script.turns) for script in scripts)):
         return converse(
+            replies.model,
             scripts,
             lambda chats: replies.texts([replies.keyed(Request(c, sampling=sampling)) for c in chats]),
         )

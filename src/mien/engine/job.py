@@ -51,6 +51,8 @@ class Job:
         self.guide: Job | None = None
         """For guidance, the neutral row, which is given every token that this job draws."""
         self.is_urgent = False
+        self.may_go_on = False
+        """Whether its conversation is likely to have a next turn."""
         self.on_step: Callable[[], object] | None = None
 
         changes = request.changes()
@@ -142,11 +144,11 @@ class Job:
         if len(self.tokens) == self.most_tokens:
             self.finish = "length"
         # The last token predicts nothing, so it is computed only for a tap to read, or for a next turn.
-        if self.finish is None or self._taps[Span.REPLY] or self.is_urgent:
+        if self.finish is None or self._taps[Span.REPLY] or self.may_go_on:
             self._waiting.append((len(self.tokens) - 1, len(self.tokens), Span.REPLY))
 
     def release(self, cache: PrefixCache) -> None:
-        if self.is_urgent and self.finish and not self.error:
+        if self.may_go_on and self.finish and not self.error:
             self._share_reply(cache)
         cache.release(reversed(self._chunks))
         self._chunks = []

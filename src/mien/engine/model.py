@@ -3,6 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, Self
 
@@ -57,6 +59,7 @@ class Model:
         """Opens the same weights as a plain transformers model, through which gradients can flow."""
         self.is_adapter = is_adapter
         """Whether it was loaded from a saved adapter."""
+        self._keeps_history = False
         self._intake = Intake(self.identity, template, self.context_length, facts.vocabulary_size)
 
     @classmethod
@@ -83,6 +86,19 @@ class Model:
         if not isinstance(self._engine, Scheduler):
             raise MienError("Ray runs batches only. To stream, chat or serve, load the model without it.")
         return self._engine
+
+    @contextmanager
+    def keeping_history(self) -> Iterator[None]:
+        """Inside this block, batches leave their prompts and replies in the cache for a next turn."""
+        budget, was_keeping = self.budget, self._keeps_history
+        self._engine.budget, self._keeps_history = (
+            replace(budget, spare_tokens=budget.cache_tokens // 2),
+            True,
+        )
+        try:
+            yield
+        finally:
+            self._engine.budget, self._keeps_history = budget, was_keeping
 
     def generate(
         self,
@@ -116,7 +132,7 @@ class Model:
     def draft(self, request: Request) -> Draft:
         """A checked request that someone is waiting for. Once started, it goes ahead of batches."""
         (job,) = self._intake.jobs("generate", [request])
-        job.is_urgent = True
+        job.is_urgent = job.may_go_on = True
         return Draft(job, self.scheduler, self.template, self._result)
 
     def generate_batch(self, requests: Iterable[Request]) -> list[Result]:
@@ -139,7 +155,7 @@ class Model:
         jobs = dict(enumerate(self._intake.jobs(task, requests)))
         stepped: deque[int] = deque()  # Another thread's steps add to it too.
         for index, job in jobs.items():
-            job.on_step = partial(stepped.append, index)
+            job.on_step, job.may_go_on = partial(stepped.append, index), self._keeps_history
         # Neighbours in this order share the most, and pad the least.
         self._engine.submit(sorted(jobs.values(), key=_likeness))
         reported = dict.fromkeys(jobs, 0.0)

@@ -108,7 +108,7 @@ def _pull(arm: _Arm, scripts: Sequence[Script], seeds: range) -> dict[str, Score
     lab = arm.lab
     samplings = [Sampling(max_tokens=lab.setup.size.max_tokens, seed=seed) for _ in scripts for seed in seeds]
     chats = converse(
-        [script for script in scripts for _ in seeds], lambda asked: arm.answer(asked, samplings)
+        lab.model, [script for script in scripts for _ in seeds], lambda asked: arm.answer(asked, samplings)
     )
     asked, replies = ([turn["content"] for chat in chats for turn in chat[side::2]] for side in (0, 1))
     read = measure_drift(lab.model, lab.atlas(), chats, features=0)

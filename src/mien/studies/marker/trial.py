@@ -91,7 +91,7 @@ class Trial:
             turns.append(self.answer(f"{condition}, turn {len(turns) + 1}", requests))
             return [outcome.text for outcome in turns[-1]]
 
-        converse(scripts, answer)
+        converse(self.model, scripts, answer)
         return turns
 
     def answer(
