@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import threading
 from itertools import islice
 
 import numpy as np
@@ -25,8 +26,6 @@ def cluster():
         import ray
         from ray.cluster_utils import Cluster
 
-        from mien.engine.cluster.joining import join
-
         started = Cluster(
             initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small}
         )
@@ -36,7 +35,6 @@ def cluster():
         yield started
     ray.shutdown()
     started.shutdown()
-    join.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +53,11 @@ def there(cluster, tiny_folder, tmp_path_factory):
 
 def workers():
     return [p for p in psutil.Process().children(recursive=True) if p.name().startswith("ray::Worker")]
+
+
+def test_more_workers_than_cores_are_refused(cluster, tiny_folder):
+    with pytest.raises(mien.MienError, match="the cluster has 2"):
+        mien.load(tiny_folder, device="cpu", ray=cluster.address, ray_workers=3)
 
 
 def test_an_atlas_and_an_audit_equal_those_of_one_process(here, there, tmp_path):
@@ -89,13 +92,10 @@ def test_a_workers_error_arrives_as_it_was_raised(there):
 
     with pytest.raises(mien.MienError, match=r"^Not this one\.$"):
         there.read([mien.Request("?", taps=[mien.Tap([1], transform=refuse)])])
+    with pytest.raises(mien.MienError, match="cannot be pickled"):
+        there.read([mien.Request("?", taps=[mien.Tap([1], transform=threading.Lock().acquire)])])
     with pytest.raises(mien.MienError, match="batches only"):
         there.stream("?")
-
-
-def test_more_workers_than_cores_are_refused(cluster, tiny_folder):
-    with pytest.raises(mien.MienError, match="the cluster has 2"):
-        mien.load(tiny_folder, device="cpu", ray=cluster.address, ray_workers=3)
 
 
 @pytest.mark.parametrize("lost", ["worker", "node"])

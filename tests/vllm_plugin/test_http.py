@@ -64,7 +64,15 @@ def test_concurrent_clients_get_the_built_in_replies(ask, built_in, metrics_port
     assert float(count) >= len(FIRST_TURNS)
 
 
-@pytest.mark.parametrize(("choices", "more"), [("pirate=9", {}), ("pirate=0", {"use_beam_search": True})])
+@pytest.mark.parametrize(
+    ("choices", "more"),
+    [
+        ("pirate=9", {}),
+        ("pirate=9", {"stream": True}),
+        ("", {"mien": {"cap": True}}),
+        ("pirate=0", {"use_beam_search": True}),
+    ],
+)
 def test_a_bad_request_is_a_400(ask, choices, more):
     with pytest.raises(openai.BadRequestError):
         ask(FIRST_TURNS[0][0], choices, **more)

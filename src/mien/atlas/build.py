@@ -65,7 +65,9 @@ def build_atlas(
     explained = check_sae(model, encoder, force=settings.force) if encoder else 0.0
 
     with open_replies(model) as replies:
-        rater = make_judge(judge or JudgeOptions(), lambda: model) if settings.in_role else None
+        rater = (
+            make_judge(judge or JudgeOptions(), lambda: model, model.hardware) if settings.in_role else None
+        )
         gatherer = Gatherer(replies, settings, encoder, rater)
         blocks = {role: gatherer.blocks(role, asked) for role in cast}
         gatherer.fill([block for some in blocks.values() for block in some])

@@ -1,6 +1,5 @@
 """Turn a hub name, a folder or a loaded transformers model into a `Model`."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from importlib.util import find_spec
@@ -53,10 +52,11 @@ def load(
     if ray is not None:
         if not find_spec("ray"):
             raise MienError('Ray is not installed. In a clone of Mien, run: pip install ".[ray]"')
-        if ray == "local":  # Ray reads this on import. Otherwise it listens on every interface, with no key.
-            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         from mien.engine.cluster.spreading import open_on_cluster
 
-        return open_on_cluster(source, ray, hardware)
-    chosen = choose_device(device)
-    return source.open(chosen, choose_dtype(dtype, chosen))
+        loaded = open_on_cluster(source, ray, hardware)
+    else:
+        chosen = choose_device(device)
+        loaded = source.open(chosen, choose_dtype(dtype, chosen))
+    loaded.hardware = hardware
+    return loaded

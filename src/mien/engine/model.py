@@ -17,7 +17,7 @@ from mien.engine.facts import Facts, take_over
 from mien.engine.identity import ModelIdentity
 from mien.engine.intake import Intake
 from mien.engine.job import Job, Task
-from mien.engine.options import Sampling, from_keywords
+from mien.engine.options import Hardware, Sampling, from_keywords
 from mien.engine.request import Prompt, Request, Result
 from mien.engine.scheduler import Scheduler, overflow_error
 from mien.engine.spans import Site
@@ -59,6 +59,8 @@ class Model:
         """Opens the same weights as a plain transformers model, through which gradients can flow."""
         self.is_adapter = is_adapter
         """Whether it was loaded from a saved adapter."""
+        self.hardware = Hardware()
+        """As it was asked for. A judge that is named beside it runs there too."""
         self._keeps_history = False
         self._intake = Intake(self.identity, template, self.context_length, facts.vocabulary_size)
 

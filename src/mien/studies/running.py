@@ -52,7 +52,9 @@ def run_study(
     if name not in STUDIES:
         raise MienError(f"Unknown study {name!r}. Use {', '.join(STUDIES)}.")
     settings, judge, folder = from_keywords(StudyOptions, options), judge or JudgeOptions(), Path(out)
-    setup = Setup(settings, make_judge(judge, lambda: model), has_named_judge=bool(judge.judge_model))
+    setup = Setup(
+        settings, make_judge(judge, lambda: model, model.hardware), has_named_judge=bool(judge.judge_model)
+    )
     for dial in setup.given_dials.values():
         dial.at(1).check_model(model.identity)
     plan = STUDIES[name].plan(setup)

@@ -15,7 +15,7 @@ from mien.vllm.board import Board
 from mien.vllm.watching import Watch
 
 # Their output is a pair whose sum is the residual stream. Others return pairs too, with another meaning.
-_FAMILIES = "Llama", "Mistral", "Mixtral", "Qwen2", "Qwen3", "Gemma2", "Gemma3"
+_FAMILIES = "Llama", "Mistral", "Qwen2", "Qwen3", "Gemma2", "Gemma3"
 
 
 def find_blocks(network: nn.Module) -> list[nn.Module]:
@@ -27,8 +27,9 @@ def find_blocks(network: nn.Module) -> list[nn.Module]:
     )
 
 
-def check_model(made_for: Iterable[ModelIdentity], model: Any, layers: int, allow_finetuned: bool) -> None:
+def check_model(made_for: Iterable[ModelIdentity], config: Any, layers: int, allow_finetuned: bool) -> None:
     """vLLM fuses and shards its weights, so they are sampled from the files."""
+    model = config.model_config
     served = ModelIdentity(
         name=model.model,
         revision=None,
@@ -36,7 +37,7 @@ def check_model(made_for: Iterable[ModelIdentity], model: Any, layers: int, allo
         layer_count=layers,
         weight_sample=(),
     )
-    corners = [] if allow_finetuned else _corners(model)
+    corners = [] if allow_finetuned else _corners(model, config.load_config.download_dir)
     for identity in made_for:
         pairs = zip(identity.weight_sample[::2], identity.weight_sample[1::2], strict=True)
         is_same = all(any(are_close(pair, corner) for corner in corners) for pair in pairs)
@@ -69,13 +70,17 @@ def _after_block(
     return change, (residual + (edited - stream)).to(residual.dtype)
 
 
-def _corners(model: Any) -> list[tuple[float, float]]:
+def _corners(model: Any, cache: str | None) -> list[tuple[float, float]]:
     """The first and the last value of each matrix."""
-    folder = Path(cached_file(model.model, "config.json", revision=model.revision) or "").parent
+    folder = Path(
+        cached_file(model.model, "config.json", revision=model.revision, cache_dir=cache) or ""
+    ).parent
     corners = []
     for file in folder.glob("*.safetensors"):
         with safe_open(file, "pt") as tensors:
             for matrix in map(tensors.get_slice, tensors.keys()):
                 if len(matrix.get_shape()) > 1:
                     corners.append((matrix[:1].flatten()[0].item(), matrix[-1:].flatten()[-1].item()))
+    if not corners:
+        raise MienError(f"{model.model} has no safetensors to check the files against. Set allow_finetuned.")
     return corners

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from mien.engine.edits import Change, active_changes
 from mien.engine.spans import Span
 from mien.engine.template import ChatTemplate
@@ -19,17 +21,27 @@ _LONGEST_CHOICES = 1000
 class Desk:
     def __init__(self, config: Any, tokenizer: Any) -> None:
         self._menu, self._tokenizer = Settings.of(config).menu(), tokenizer
-        self._reply_opening = ChatTemplate(tokenizer, {}).reply_opening()
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise MienError(
+                "Mien's plugin needs transformers' tokenizer. Start vLLM with --tokenizer-mode hf."
+            )
+        self._reply_opening = ChatTemplate(tokenizer, {}).reply_opening().strip()
         self._unwinds = any(p.role == "unwind" for each in self._menu.dials.values() for p in each.dial.parts)
 
-    def stamp(self, request: Any) -> None:
-        if request.sampling_params is None:
-            return
-        given = request.sampling_params.extra_args or {}
+    def choices(self, sampling: Any) -> str:
+        """The request's own, if they are on offer."""
+        given = sampling.extra_args or {}
         text = given.get(KEY, "")
         is_misnamed = any(name != KEY and name.startswith(KEY) for name in given)
         if is_misnamed or not isinstance(text, str) or len(text) > _LONGEST_CHOICES:
             raise MienError(f'Give the choices as one short text, such as {{"{KEY}": "pirate=0.5,cap"}}.')
+        changes_for(self._menu, text, has_replies=False)
+        return text
+
+    def stamp(self, request: Any) -> None:
+        if request.sampling_params is None:
+            return
+        text = self.choices(request.sampling_params)
         if text and (request.resumable or request.prompt_token_ids is None):
             raise MienError("Mien's edits need the whole prompt at once, as text or tokens.")
         has_replies = bool(text) and self._unwinds and self._has_replies(request.prompt_token_ids)

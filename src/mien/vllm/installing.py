@@ -1,6 +1,9 @@
 """Every place where the plugin joins vLLM. The rest of Mien is imported only once an operator asks for it."""
 
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from vllm.engine.arg_utils import EngineArgs
@@ -14,7 +17,11 @@ from mien.vllm import KEY
 from mien.vllm.patching import after
 from mien.vllm.tickets import Ticket
 
-_PROTOCOLS = {"chat_completion": "ChatCompletionRequest", "completion": "CompletionRequest"}
+_BODIES = {
+    "responses": "ResponsesRequest",
+    "chat_completion": "ChatCompletionRequest",
+    "completion": "CompletionRequest",
+}
 
 
 def install() -> None:
@@ -42,25 +49,41 @@ def _open_desk(_: None, processor: Any, *__: object, **___: object) -> None:
         from mien.vllm.desk import Desk
 
         processor.mien_desk = Desk(processor.vllm_config, processor.get_tokenizer())
-    for module, name in _PROTOCOLS.items():
-        if loaded := sys.modules.get(f"vllm.entrypoints.openai.{module}.protocol"):
-            after(getattr(loaded, name), "to_beam_search_params")(_refuse_beams)
+        for module, name in _BODIES.items():
+            body = getattr(import_module(f"vllm.entrypoints.openai.{module}.protocol"), name)
+            after(body, "to_sampling_params")(partial(_check_body, processor.mien_desk))
+            if hasattr(body, "to_beam_search_params"):
+                after(body, "to_beam_search_params")(_refuse_beams)
 
 
 def _admit(request: Any, processor: Any, *_: object, **__: object) -> None:
     """It runs before the engine sees the request, so a refusal touches nobody else."""
-    try:
+    with _as_refusal():
         if processor.mien_desk:
             processor.mien_desk.stamp(request)
-        elif request.sampling_params and KEY in (request.sampling_params.extra_args or {}):
+        elif any(name.startswith(KEY) for name in getattr(request.sampling_params, "extra_args", None) or ()):
             raise MienError(f"This vLLM was started with no {KEY!r} in its --additional-config.")
-    except MienError as error:
-        raise VLLMValidationError(str(error), parameter=f"vllm_xargs.{KEY}") from None
+
+
+def _check_body(desk: Any, sampling: Any, body: Any, *_: object, **__: object) -> None:
+    """Early, since a stream has sent its status before its request is admitted."""
+    with _as_refusal():
+        if KEY in (body.model_extra or {}):
+            raise MienError(f'vLLM takes the choices as "vllm_xargs": {{"{KEY}": "pirate=0.5,cap"}}.')
+        desk.choices(sampling)
 
 
 def _refuse_beams(_: object, body: Any, *__: object, **___: object) -> None:
-    if KEY in (body.vllm_xargs or {}):
+    if KEY in (body.vllm_xargs or {}) or KEY in (body.model_extra or {}):
         raise VLLMValidationError("vLLM's beam search would drop Mien's edits.", parameter="use_beam_search")
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except MienError as error:
+        raise VLLMValidationError(str(error), parameter=f"vllm_xargs.{KEY}") from None
 
 
 def _keep_replies_apart(found: Any, request: Any, _start: int, end: int, *_: object) -> Any:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from vllm import envs
 
 from mien.atlas.atlas import load_atlas
 from mien.dial.dial import load_dial
@@ -64,6 +65,10 @@ def prepare(config: Any) -> None:
         "prefill context parallelism": parallel.prefill_context_parallel_size > 1,
         "micro-batching": parallel.use_ubatching,
         "sequence parallelism": config.compilation_config.pass_config.enable_sp,
+        "the Rust front end": envs.VLLM_USE_RUST_FRONTEND,
+        "the Cohere API": envs.VLLM_ENABLE_COHERE_API,
+        "the old Ray executor": parallel.distributed_executor_backend == "ray"
+        and not envs.VLLM_USE_RAY_V2_EXECUTOR_BACKEND,
         "KV transfer": config.kv_transfer_config,
         "fast prefill": config.cache_config.kv_sharing_fast_prefill,
         "a pooling model": config.model_config.runner_type != "generate",

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import torch
 
 from mien.engine.edits import Change
 from mien.server.menu import Menu
@@ -32,21 +33,21 @@ def attach(worker: Any) -> None:
     config, runner = worker.vllm_config, worker.model_runner
     settings, blocks = Settings.of(config), find_blocks(runner.get_model())
     menu, tokens = settings.menu(), config.scheduler_config.max_num_batched_tokens
-    check_model(
-        {record.model for record in menu.records}, config.model_config, len(blocks), settings.allow_finetuned
-    )
+    check_model({record.model for record in menu.records}, config, len(blocks), settings.allow_finetuned)
     board, watch = Board(_offered(menu), tokens, config.model_config.get_hidden_size(), runner.device), None
     if menu.atlas and settings.is_watching and worker.rank == 0:
-        watch = Watch(menu.atlas, settings, tokens, runner.device, config.parallel_config.data_parallel_index)
+        watch = Watch(menu.atlas, settings, config, runner.device)
     hook_in(blocks, board, watch, config.model_config.enforce_eager)
 
     steps = _Steps(menu, board, watch)
     after(worker, "execute_model")(lambda _, output: steps.end(output))
     if config.use_v2_model_runner:
-        after(runner, "prepare_inputs")(lambda batch, output, *_, **__: steps.begin(output, batch.req_ids))
+        after(runner, "prepare_inputs")(
+            lambda batch, output, *_, **__: steps.begin(output, batch.req_ids, batch.input_ids)
+        )
     else:
         after(runner, "_prepare_inputs")(
-            lambda _, output, *__: steps.begin(output, runner.input_batch.req_ids)
+            lambda _, output, *__: steps.begin(output, runner.input_batch.req_ids, runner.input_ids.gpu)
         )
 
 
@@ -65,7 +66,7 @@ class _Steps:
             lambda text, has_replies: board.tabulate(changes_for(menu, text, has_replies))
         )
 
-    def begin(self, output: Any, ids: list[str]) -> None:
+    def begin(self, output: Any, ids: list[str], tokens: torch.Tensor) -> None:
         """`ids` are in the order of the rows. Positions decide, since prefill is chunked or redone."""
         self._forget(output.finished_req_ids)  # First, since a new request may reuse an id
         self._has_begun, cached = True, output.scheduled_cached_reqs
@@ -89,8 +90,9 @@ class _Steps:
         positions = np.arange(len(owners)) + (starts + sizes - sizes.cumsum())[owners]
         self._board.set([each.amounts for each in known], owners, positions, positions - cues[owners])
         if self._watch:
-            self._watch.expect(ids, owners, positions - cues[owners])
+            self._watch.expect(ids, owners, positions - cues[owners], tokens)
 
+    @torch.inference_mode()
     def end(self, output: Any) -> None:
         if not self._has_begun:
             self._forget(output.finished_req_ids)

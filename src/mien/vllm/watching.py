@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,9 +26,13 @@ class _Tally:
 
 
 class Watch:
-    def __init__(
-        self, atlas: Atlas, settings: Settings, tokens: int, device: torch.device, replica: int
-    ) -> None:
+    def __init__(self, atlas: Atlas, settings: Settings, config: Any, device: torch.device) -> None:
+        tokens, replica = (
+            config.scheduler_config.max_num_batched_tokens,
+            config.parallel_config.data_parallel_index,
+        )
+        ends = config.model_config.try_get_generation_config().get("eos_token_id", [])
+        self._ends = self._tokens = torch.tensor(ends, dtype=torch.long, device=device).flatten()
         self.layer, self._atlas = atlas.layer, atlas
         self._axis = torch.tensor(atlas.unit_axis, device=device)
         self._limit = atlas.record.gauge.norm_limits[atlas.layer]
@@ -52,7 +57,10 @@ class Watch:
             torch.stack([(stream * self._axis).sum(dim=1) * counts, counts], dim=1)
         )
 
-    def expect(self, ids: list[str], owners: NDArray[np.int64], past_cue: NDArray[np.int64]) -> None:
+    def expect(
+        self, ids: list[str], owners: NDArray[np.int64], past_cue: NDArray[np.int64], tokens: Tensor
+    ) -> None:
+        self._tokens = tokens
         tallies = [self._tallies.get(each) or self._open(each) for each in ids]
         rows, read = np.array([(tally.row, tally.read) for tally in tallies]).T
         self._rows = np.where(past_cue > read[owners], rows[owners], 0)
@@ -63,6 +71,8 @@ class Watch:
     def collect(self) -> None:
         if self._rows is not None:
             rows = torch.from_numpy(self._rows).to(self._sums.device, non_blocking=True)
+            # vLLM may schedule the end-of-turn token before it knows that the reply has ended.
+            rows = rows.masked_fill(torch.isin(self._tokens[: len(rows)], self._ends), 0)
             self._sums.index_add_(0, rows, self._step[: len(rows)])
             self._rows = None
 

@@ -2,21 +2,34 @@
 
 import logging
 import os
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import ray
+from ray._private import ray_constants
 
 from mien.engine.cluster.pool import Pool
 from mien.engine.cluster.worker import Worker
 from mien.errors import MienError
 
 _RESTARTS = 3
+_pools: dict[tuple[str, str, int | None], Pool] = {}
 
 
-@cache
 def join(address: str, device: str, count: int | None) -> Pool:
+    """The process's one pool. A second would wait for ever for the devices that the first holds."""
+    if not ray.is_initialized():
+        _pools.clear()
+    if (key := (address, device, count)) not in _pools:
+        if _pools:
+            raise MienError(
+                "This process has Ray workers already. Load every model with the same ray settings."
+            )
+        _pools[key] = _start(*key)
+    return _pools[key]
+
+
+def _start(address: str, device: str, count: int | None) -> Pool:
     if device not in ("auto", "cpu", "cuda"):
         raise MienError(f"Ray gives each worker its device, so use auto, cpu or cuda, not {device!r}.")
     if not ray.is_initialized():
@@ -40,6 +53,12 @@ def join(address: str, device: str, count: int | None) -> Pool:
 
 def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address.startswith("ray://"):
+        raise MienError(
+            "Ray Client cannot stream results. Run Mien on a node of the cluster, with --ray auto."
+        )
+    if address == "local":  # Otherwise Ray listens on every interface.
+        os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR], ray_constants.ENABLE_RAY_CLUSTER = "0", False
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
     except (OSError, ValueError) as error:

@@ -1,13 +1,15 @@
 """Hand batches to whichever worker is free, and give what a dead one left unfinished to another."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pickle import PicklingError
 from typing import Any
 
 import ray
-from ray.exceptions import ActorDiedError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 
 from mien.engine.cluster.worker import Order
 from mien.engine.job import Job
@@ -15,6 +17,8 @@ from mien.errors import MienError
 
 _SECONDS_IN_A_WAIT = 1
 _ATTEMPTS = 4
+_SECONDS_FOR_A_PLACE = 600
+_NO_PLACE = "Ray has had no free place for a worker for ten minutes. Run it again to resume."
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,20 @@ class Pool:
         self._workers = list(workers)
         self._idle: deque[Any] = deque()
         self._busy: dict[Any, tuple[Any, Batch | None]] = {}
-        self._lock = threading.Lock()
+        self._lock, self._last_live = threading.Lock(), time.monotonic()
         for worker in workers:
             self._await_start(worker)
 
-    def first_answer(self, ask: Callable[[Any], Any]) -> Any:
+    def first_answer(self, ask: Callable[[Any], Any], is_quick: bool = False) -> Any:
         """Ask every worker, and return as soon as one has answered."""
         pending = [ask(worker) for worker in self._workers]
         cause = "none is left"
         while pending:
-            (ready,), pending = ray.wait(pending)
+            ready, pending = ray.wait(pending, timeout=_SECONDS_FOR_A_PLACE if is_quick else None)
+            if not ready:
+                raise MienError(_NO_PLACE)
             try:
-                return ray.get(ready)
+                return ray.get(ready[0])
             except RayTaskError as error:
                 raise _own_error(error) from None
             except RayError as error:
@@ -59,25 +65,36 @@ class Pool:
     def step(self) -> None:
         """Start what can be started, and take in one worker's news."""
         with self._lock:
-            self._dispatch()
-            if not self._busy:
-                return
+            if self._idle:
+                self._dispatch()
             for ready in ray.wait(list(self._busy), timeout=_SECONDS_IN_A_WAIT)[0]:
                 worker, batch = self._busy.pop(ready)
                 if batch:
                     self._receive(ready, worker, batch)
                 else:
                     self._welcome(ready, worker)
+            self._dispatch()
 
     def _dispatch(self) -> None:
         while self.waiting and not self._workers:
             _fail(self.waiting.popleft(), MienError("Every Ray worker has died. Run it again to resume."))
+        if self._idle or any(batch for _, batch in self._busy.values()):
+            self._last_live = time.monotonic()
+        while self.waiting and time.monotonic() > self._last_live + _SECONDS_FOR_A_PLACE:
+            _fail(self.waiting.popleft(), MienError(_NO_PLACE))
         while self.waiting and self._idle:
             batch = self.waiting.popleft()
             if jobs := [job for job in batch.jobs if not job.done]:
-                worker, requests = self._idle.popleft(), [job.request for job in jobs]
-                results = worker.run.remote(batch.order, self.in_use.copy(), jobs[0].task, requests)
-                self._busy[results] = worker, Batch(batch.order, jobs, batch.attempt)
+                self._send(Batch(batch.order, jobs, batch.attempt))
+
+    def _send(self, batch: Batch) -> None:
+        task, requests = batch.jobs[0].task, [job.request for job in batch.jobs]
+        try:
+            results = self._idle[0].run.remote(batch.order, self.in_use.copy(), task, requests)
+        except (TypeError, PicklingError) as error:
+            _fail(batch, MienError(f"An edit or a tap cannot be pickled for Ray: {error.__cause__ or error}"))
+        else:
+            self._busy[results] = self._idle.popleft(), batch
 
     def _receive(self, results: Any, worker: Any, batch: Batch) -> None:
         try:
@@ -105,7 +122,7 @@ class Pool:
     def _welcome(self, greeting: Any, worker: Any) -> None:
         try:
             ray.get(greeting)
-        except (ActorDiedError, RayTaskError):
+        except RayError:
             self._workers.remove(worker)
         else:
             self._idle.append(worker)

@@ -29,7 +29,7 @@ def open_on_cluster(source: Source, address: str, hardware: Hardware) -> Model:
     """Its weights are loaded here only to be trained."""
     pool = join(address, hardware.device, hardware.ray_workers)
     # One dtype for all, since stored replies are found by it.
-    dtype = pool.first_answer(lambda worker: worker.dtype.remote(hardware.dtype))
+    dtype = pool.first_answer(lambda worker: worker.dtype.remote(hardware.dtype), is_quick=True)
     order = Order(next(_numbers), ray.put(Parcel.pack(source)), dtype)
     pool.in_use.add(order.number)
     facts = pool.first_answer(lambda worker: worker.facts.remote(order, pool.in_use.copy()))
