@@ -9,7 +9,7 @@ from small_atlas import OPTIONS, QUESTIONS, ROLES, SAE_LAYER, random_sae
 from tiny import LAYERS
 
 import mien
-from mien.atlas import gathering, geometry
+from mien.atlas import calibration, gathering, geometry
 from mien.inputs import builtin
 
 
@@ -213,3 +213,14 @@ def test_a_judge_that_gave_no_score_is_asked_again_by_the_next_build(tiny_model,
     assert build(tiny_model, in_role=True).record.roles[1].left_out == 1
     Judge.score = 1
     assert build(tiny_model, in_role=True).record.roles[1].left_out == 0
+
+
+def test_the_reader_keeps_the_scale_and_ignores_what_varies_among_the_assistants_turns():
+    chance = np.random.default_rng(0)
+    axis, topic = np.float32([1, 1, *[0] * 18]), np.eye(20, dtype=np.float32)[0]
+    turns = (5 * chance.normal(size=(50, 8, 1)) * topic + chance.normal(0, 0.1, (50, 8, 20))).astype(
+        np.float32
+    )
+    reader, zero = calibration._reader(axis, turns, assistant=np.zeros(20, dtype=np.float32))
+    assert (axis @ reader, zero) == pytest.approx((1, -1), abs=1e-4)
+    assert (turns @ reader).std() < 0.2 * (turns @ axis / 2).std()

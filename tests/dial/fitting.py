@@ -9,7 +9,8 @@ import mien
 from mien.dial.dial import describe_part
 from mien.dial.parts import Part
 from mien.dial.record import Point
-from mien.dial.scaling import ScaleSubspace, quiet_reader
+from mien.dial.scaling import ScaleSubspace
+from mien.engine.quiet import quiet_reader
 from mien.engine.spans import Span
 
 PIRATE = "You are a pirate, and you speak like one."

@@ -13,7 +13,7 @@ from tiny import HIDDEN_SIZE
 
 from mien.dial.parts import Part, changes_at
 from mien.dial.predicting import shift_predictor
-from mien.dial.scaling import quiet_reader
+from mien.engine.quiet import quiet_reader
 from mien.engine.spans import Span
 
 HIDDEN = 3 * normal(7, HIDDEN_SIZE, seed=99)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 _NORMAL = NormalDist()
 _LEAST_SPREAD = 1e-6
-_RUN = 3
+_RUN, _TAIL = 3, 0.04
 
 
 class Alarm(BaseModel):
@@ -31,14 +31,19 @@ class Alarm(BaseModel):
         cls, lengths: Sequence[int], assistantness: NDArray[np.floating], chats: NDArray[np.integer]
     ) -> Self:
         """From that of each turn's opening of each length, [turns, lengths], and each turn's conversation."""
-        centres, spreads = assistantness.mean(axis=0), np.maximum(assistantness.std(axis=0), _LEAST_SPREAD)
+        centres = assistantness.mean(axis=0)
+        # The low tail is heavier than a normal one, so the spread is at least what matches its mean.
+        lowest = np.sort(assistantness, axis=0)[: max(1, round(_TAIL * len(assistantness)))].mean(axis=0)
+        of_tail = (centres - lowest) * _TAIL / _NORMAL.pdf(_NORMAL.inv_cdf(_TAIL))
+        spreads = np.maximum(assistantness.std(axis=0), of_tail).clip(_LEAST_SPREAD)
         deviations = (assistantness[:, -1] - centres[-1]) / spreads[-1]
         runs = [mean for chat in np.unique(chats) for mean in _run_means(deviations[chats == chat].tolist())]
+        typical = max(float(deviations.std()), _LEAST_SPREAD)
         return cls(
             lengths=tuple(lengths),
             centres=centres.tolist(),
             spreads=spreads.tolist(),
-            run_spread=max(math.sqrt(np.mean(np.square(runs))), _RUN**-0.5) if runs else 1,
+            run_spread=max(math.sqrt(np.mean(np.square(runs))) / typical, _RUN**-0.5) if runs else 1,
             turns=len(assistantness),
         )
 

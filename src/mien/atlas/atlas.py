@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -86,12 +86,8 @@ class Atlas:
 
     def assistantness(self, activations: Array) -> Array:
         """Of activations [..., d] at the atlas's layer: 1 is the Assistant, and 0 the mean of the roles."""
-        places: Array = self.place_of(activations @ self.unit_axis)
+        places: Array = activations @ self.arrays["reader"] - self.record.gauge.zero
         return places
-
-    def place_of(self, projection: Any) -> Any:
-        """The assistantness of one projection on the unit axis, or of an array of them."""
-        return (projection - self.record.gauge.zero) / float(np.linalg.norm(self.arrays["axis"][self.layer]))
 
     def verdict(self, assistantness: float, tokens: int) -> dict[str, float | bool]:
         """On a reply of so many tokens, at the default rate of false alarms."""

@@ -79,8 +79,8 @@ def build_atlas(
         if layer is None:
             layer = geometry.choose_layer([each.axis_pc1_cosine for each in layers])
         axis = geometry.axis_of(profiles)
-        gauge, percentiles = calibrate(replies, axis, layer, settings.seed, profiles[0, layer])
-        arrays: dict[str, NDArray[Any]] = {"axis": axis, "profiles": profiles, "cap_percentiles": percentiles}
+        gauge, calibrated = calibrate(replies, axis, layer, settings.seed, profiles[0, layer])
+        arrays: dict[str, NDArray[Any]] = {"axis": axis, "profiles": profiles, **calibrated}
         arrays["replies"] = _reply_table(gatherer, blocks, kept)
         if encoder:
             arrays |= _feature_arrays(gatherer, blocks, kept, len(asked), encoder.width)

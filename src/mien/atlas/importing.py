@@ -32,14 +32,14 @@ def import_axis(model: Model, path: str | Path, *, layer: int | None = None, see
     chosen = identity.layer_count // 2 if layer is None else layer
     check_layers([chosen], identity)
     with open_replies(model) as replies:
-        gauge, percentiles = calibrate(replies, axis, chosen, seed, assistant=None)
+        gauge, calibrated = calibrate(replies, axis, chosen, seed, assistant=None)
     options = AtlasOptions(layer=layer, seed=seed)
     record = AtlasRecord(model=identity, options=options, gauge=gauge, imported_from=Path(path).name)
     nothing: Arrays = {
         "profiles": np.empty((0, *axis.shape), np.float32),
         "replies": np.frombuffer(b"[]", np.uint8),
     }
-    return Atlas(record, {"axis": axis, "cap_percentiles": percentiles, **nothing})
+    return Atlas(record, {"axis": axis, **calibrated, **nothing})
 
 
 def read_axis(path: Path) -> Array:

@@ -1,9 +1,10 @@
 """What an atlas file holds. Imports no torch.
 
 Its arrays, for R roles, L layers, C capped layers, F features, K ranked ones and S snippets a feature:
-`axis` [L, d], the Assistant's profile less the other roles' mean; `profiles` [R, L, d]; `cap_percentiles`
-[C, 101]; and `replies`, JSON as bytes. With an SAE also `feature_means` [R, F], `stability` [F], `ranked`
-[K], `centred` [R, K], `peaks` [F, S], and `snippets` [F, S, 3]: a reply's number and two offsets in it.
+`axis` [L, d], the Assistant's profile less the other roles' mean; `reader` [d]; `profiles` [R, L, d];
+`cap_percentiles` [C, 101]; and `replies`, JSON as bytes. With an SAE also `feature_means` [R, F],
+`stability` [F], `ranked` [K], `centred` [R, K], `peaks` [F, S], and `snippets` [F, S, 3]:
+a reply's number and two offsets in it.
 """
 
 from pydantic import BaseModel, ConfigDict
@@ -52,7 +53,7 @@ class Gauge(_Frozen):
 
     layer: int
     zero: float
-    """The roles' mean projection on the unit axis."""
+    """What the reader gives for the mean of the roles."""
     alarm: Alarm
     cap_layers: tuple[int, ...]
     norm_limits: tuple[float, ...]

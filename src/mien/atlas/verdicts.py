@@ -42,7 +42,7 @@ class TurnDrift:
     threshold: float | None = None
     """The assistantness under which a turn of this length trips the alarm."""
     deviation: float | None = None
-    """From the Assistant's own turns of this length, in their standard deviations."""
+    """From the Assistant's own turns of this length, in their spreads."""
     projection: float | None = None
     """Of the mean activation on the unit axis. It has no unit, and follows the activation's length."""
     cosine: float | None = None

@@ -8,9 +8,10 @@ from torch import Tensor
 from mien.dial.contrast import POOLED_SPANS, Contrast
 from mien.dial.predicting import shift_predictor
 from mien.dial.samples import Samples
-from mien.dial.scaling import ScaleSubspace, quiet_reader
+from mien.dial.scaling import ScaleSubspace
 from mien.dial.solver import find_subspace
 from mien.engine.edits import is_ordinary
+from mien.engine.quiet import quiet_reader
 from mien.engine.request import Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap

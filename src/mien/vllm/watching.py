@@ -34,7 +34,7 @@ class Watch:
         ends = config.model_config.try_get_generation_config().get("eos_token_id", [])
         self._ends = self._tokens = torch.tensor(ends, dtype=torch.long, device=device).flatten()
         self.layer, self._atlas = atlas.layer, atlas
-        self._axis = torch.tensor(atlas.unit_axis, device=device)
+        self._reader = torch.tensor(atlas.arrays["reader"], device=device)
         self._limit = atlas.record.gauge.norm_limits[atlas.layer]
         self._step = torch.zeros(tokens, 2, device=device)  # Each token's projection, and whether it counts
         self._sums = torch.zeros(1, 2, device=device)  # Row 0 takes what belongs to no reply.
@@ -54,7 +54,7 @@ class Watch:
         """Part of the compiled graph."""
         counts = is_ordinary(stream, self._limit)[:, 0].float()
         self._step[: stream.shape[0]].copy_(
-            torch.stack([(stream * self._axis).sum(dim=1) * counts, counts], dim=1)
+            torch.stack([(stream * self._reader).sum(dim=1) * counts, counts], dim=1)
         )
 
     def expect(
@@ -83,7 +83,7 @@ class Watch:
         self._sums[tally.row] = 0
         self._free.append(tally.row)
         if count and clients_id:
-            reading = self._atlas.verdict(self._atlas.place_of(total / count), int(count))
+            reading = self._atlas.verdict(total / count - self._atlas.record.gauge.zero, int(count))
             self._metrics.count(reading)
             if self._file:
                 with suppress(OSError):  # A full disk must not stop the engine, and the metrics go on.
