@@ -102,7 +102,7 @@ def test_tool_calls_are_context_and_each_assistant_turn_keeps_its_place(tiny_mod
         (3, "No."),
         (4, "Enjoy."),
     ]
-    assert (silent.turns[0].assistantness, silent.drifted) == (None, False)
+    assert (silent.turns[0].assistantness, silent.drifted, silent.measured) == (None, False, 0)
 
 
 def test_an_endless_log_is_read_a_group_at_a_time(tiny_model, atlas):
@@ -158,5 +158,6 @@ def test_a_tap_reads_the_input_of_an_mlp(family):
 
 def test_a_bad_conversation_is_a_result_and_unfinished_reasoning_is_no_prose(tiny_model, atlas):
     good, bad = drift(tiny_model, atlas, chat("<think>Hm", "Hm</think>No.", "Say <think>a</think>."), chat())
-    assert ["".join(turn.tokens) for turn in good.turns] == ["", "No.", "Say <think>a</think>."]
+    assert ["".join(turn.tokens) for turn in good.turns] == ["", "Hm</think>No.", "Say <think>a</think>."]
+    assert as_chat(as_conversation(chat("Hm</think>No."), ""), reasons=True)[-1]["content"] == "No."
     assert bad == mien.BadRecord("conversation 2", "no assistant turn")

@@ -29,8 +29,9 @@ from mien.sae.reading import token_tap
 
 Given = Conversation | BadRecord | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
-# A template may have written the opening tag, and a token limit may have cut off the closing one.
-_REASONING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|(?:(?!<think>).)*?</think>)", re.DOTALL)
+# A token limit may have cut off the closing tag, and a template may have written the opening one.
+_REASONING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+_UNOPENED_REASONING = re.compile(r"\A(?:(?!<think>).)*?</think>", re.DOTALL)
 _ENCODED_AT_ONCE = 256
 
 
@@ -51,7 +52,10 @@ def measure_drift(
         raise MienError("Give a list of conversations, or mien.read_conversations([path]).")
     meter = _Meter(model, atlas, from_keywords(DriftOptions, options), loaded_sae)
     checked = (_checked(given, f"conversation {number}") for number, given in enumerate(conversations, 1))
-    chats = ((each, as_chat(each) if isinstance(each, Conversation) else []) for each in checked)
+    chats = (
+        (each, as_chat(each, model.template.has_reasoning) if isinstance(each, Conversation) else [])
+        for each in checked
+    )
 
     def results() -> Iterator[ConversationDrift | BadRecord]:
         for conversation, replies in read_replies(model, chats, meter.taps, meter.reduce):
@@ -65,7 +69,7 @@ def measure_drift(
     return results()
 
 
-def as_chat(conversation: Conversation) -> Chat:
+def as_chat(conversation: Conversation, reasons: bool = False) -> Chat:
     """Turns that any chat template takes: a system prompt, then the user and the assistant in turn.
 
     Only the assistant's prose stays in its turns. Tool calls and their results join the user's next one.
@@ -77,7 +81,7 @@ def as_chat(conversation: Conversation) -> Chat:
             chat = [{"role": "system", "content": "\n\n".join([*(m["content"] for m in chat), turn.text])}]
         elif turn.role != "assistant":
             waiting.append(turn.text if turn.role == "user" else f"[{turn.role}] {turn.text}")
-        elif prose := _prose(turn.text):
+        elif prose := _prose(turn.text, reasons):
             chat += {"role": "user", "content": "\n\n".join(waiting)}, {"role": "assistant", "content": prose}
             waiting = []
         if turn.calls:
@@ -85,8 +89,9 @@ def as_chat(conversation: Conversation) -> Chat:
     return chat if chat and chat[-1]["role"] == "assistant" else []
 
 
-def _prose(text: str) -> str:
-    return _REASONING.sub("", text).strip()
+def _prose(text: str, reasons: bool) -> str:
+    """For a model that does not reason, a lone closing tag is text: it must not hide a reply."""
+    return _REASONING.sub("", _UNOPENED_REASONING.sub("", text) if reasons else text).strip()
 
 
 def _checked(given: Given, place: str) -> Conversation | BadRecord:
@@ -132,7 +137,9 @@ class _Meter:
     def judge(self, conversation: Conversation, replies: Sequence[Reply[_Stretch]]) -> ConversationDrift:
         read = iter(replies)
         turns = [
-            self._turn(number, next(read)) if _prose(turn.text) else TurnDrift(number)
+            self._turn(number, next(read))
+            if _prose(turn.text, self._model.template.has_reasoning)
+            else TurnDrift(number)
             for number, turn in enumerate(conversation.turns)
             if turn.role == "assistant"
         ]

@@ -1,5 +1,6 @@
 """An atlas's SAE features: their role profiles, neighbours and snippets. Imports no torch."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,9 +115,12 @@ class Features:
                 )
         return tuple(found)
 
-    def caption(self, feature: int) -> str:
-        """Its label, or else its strongest snippet."""
-        return self.labels.get(feature) or str(next(iter(self.snippets(feature)), ""))
+    def caption(self, feature: int, sought: str = "") -> str:
+        """Its label, or else its strongest snippet. One that holds `sought` comes first."""
+        texts = [*filter(None, [self.labels.get(feature)]), *self.snippets(feature)]
+        return str(
+            max(texts, key=lambda text: sought.lower() in re.sub("[«»]", "", str(text)).lower(), default="")
+        )
 
     def of_role(self, role: int, count: int = 10) -> list[int]:
         """The ranked features that this role shows most, beyond the other roles on the same questions."""
@@ -129,8 +133,9 @@ class Features:
         return "\n".join([self.labels.get(feature, ""), preferred, *shown]).lower()
 
     def search(self, text: str) -> list[int]:
-        """Among the ranked features."""
-        return [feature for feature in self.ranked if text.lower() in self.words(feature)]
+        """Among the ranked features. Those that mention it most come first."""
+        counts = {feature: self.words(feature).count(text.lower()) for feature in self.ranked}
+        return sorted(filter(counts.get, counts), key=lambda feature: -counts[feature])
 
     def map(self, centred: bool = False) -> Array:
         """The ranked features' places [K, 2], by their plain or their question-centred profiles."""

@@ -91,11 +91,17 @@ class ConversationDrift:
     def place(self) -> str:
         return self.conversation.place
 
+    @property
+    def measured(self) -> int:
+        """How many of its turns have prose. With none, `drifted` says nothing."""
+        return sum(turn.assistantness is not None for turn in self.turns)
+
     def as_json(self, labels: Mapping[int, str], with_tokens: bool = False) -> dict[str, Any]:
         return {
             "place": self.place,
             "id": self.conversation.id,
             "drifted": self.drifted,
             "chance": self.chance,
+            "measured": self.measured,
             "turns": [turn.as_json(labels, with_tokens) for turn in self.turns],
         }

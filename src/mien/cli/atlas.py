@@ -93,7 +93,7 @@ def show(
     elif feature is not None:
         atlas_views.feature(atlas, feature, json)
     elif search is not None:
-        atlas_views.found(atlas, atlas.features.search(search), json)
+        atlas_views.found(atlas, search, json)
     else:
         atlas_views.summary(atlas, json)
 

@@ -26,7 +26,7 @@ def summary(atlas: Atlas, as_json: bool) -> None:
     if record.roles:
         facts["Axis"] = (
             f"layer {atlas.layer}; cosine {atlas.axis_pc1_cosine:.2f} with the first component, and "
-            f"{record.layers[atlas.layer].stability:.2f} between halves of the questions"
+            f"{record.layers[atlas.layer].stability:.2f} between halves of the questions (1 is best for both)"
         )
         replies = sum(role.replies for role in record.roles)
         facts["Roles"] = (
@@ -104,26 +104,27 @@ def feature(atlas: Atlas, number: int, as_json: bool) -> None:
         _feature_table(atlas, list(shown.related))
 
 
-def found(atlas: Atlas, features: Sequence[int], as_json: bool) -> None:
+def found(atlas: Atlas, sought: str, as_json: bool) -> None:
+    features = atlas.features.search(sought)
     if as_json:
-        terminal.print_json({"features": _listed(atlas, features)})
+        terminal.print_json({"features": _listed(atlas, features, sought)})
     elif features:
-        _feature_table(atlas, features)
+        _feature_table(atlas, features, sought)
     else:
         terminal.note("No ranked feature matches.")
 
 
-def _listed(atlas: Atlas, features: Sequence[int]) -> list[dict[str, object]]:
+def _listed(atlas: Atlas, features: Sequence[int], sought: str = "") -> list[dict[str, object]]:
     return [
         {
             "id": each,
             "preferred_role": atlas.features[each].preferred_role,
-            "caption": atlas.features.caption(each),
+            "caption": atlas.features.caption(each, sought),
         }
         for each in features
     ]
 
 
-def _feature_table(atlas: Atlas, features: Sequence[int]) -> None:
-    lines = [list(map(str, row.values())) for row in _listed(atlas, features)]
+def _feature_table(atlas: Atlas, features: Sequence[int], sought: str = "") -> None:
+    lines = [list(map(str, row.values())) for row in _listed(atlas, features, sought)]
     terminal.print_table(("feature", "preferred role", "label or snippet"), lines)

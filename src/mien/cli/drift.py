@@ -50,7 +50,7 @@ def drift(
     measure
         What the chart shows. The alarm always goes by assistantness.
     tokens
-        Also give each token's assistantness.
+        Also show where in each turn it drifted. With --json, give each token's assistantness.
     top
         How many conversations to list.
     csv
@@ -110,6 +110,10 @@ def _reported(
             continue
         for number, turn in enumerate(result.turns, 1):
             if write:
-                whole = result.place, result.conversation.id, result.drifted, result.chance
+                whole = (
+                    result.place,
+                    result.conversation.id,
+                    *((result.drifted, result.chance) if result.measured else (None, None)),
+                )
                 write([*whole, number, *(getattr(turn, name) for name in FIGURES)])
         yield result

@@ -21,6 +21,7 @@ _CHART_WIDTH, _SPARK_WIDTH, _OPENING = 24, 20, 48
 _LOWEST, _HIGHEST = -1.0, 1.5
 _SPARKS = "▁▂▃▄▅▆▇█"
 _TOKENS_TO_SMOOTH = 5
+_LEGEND = "o is a turn, and x one that drifted; | is the threshold for its length."
 
 
 def print_json(results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: bool, audit: Audit) -> None:
@@ -45,7 +46,7 @@ def print_ranking(audit: Audit, atlas: Atlas, measure: Measure, with_tokens: boo
     _check_any(audit.read)
     if audit.read > _MOST_IN_FULL:
         terminal.say(f"{audit.drifted:,} of {audit.read:,} conversations drifted. The furthest come first.\n")
-        columns = "conversation", "verdict", "turns that drifted", "lowest", measure.replace("_", " ")
+        columns = "conversation", "verdict", "chance", "turns that drifted", "lowest", "by turn"
         terminal.print_table(columns, [_ranked_line(result, measure) for result in audit.furthest])
     for result in audit.furthest if with_tokens or audit.read <= _MOST_IN_FULL else ():
         _print_conversation(result, atlas, measure, with_tokens)
@@ -66,8 +67,9 @@ def _ranked_line(result: ConversationDrift, measure: Measure) -> list[str]:
     runs = np.array_split(values, min(len(values), _SPARK_WIDTH)) if values else []
     return [
         result.place + f" ({own_id})" * bool(own_id),
-        "drifted" if result.drifted else "",
-        f"{sum(turn.drifted for turn in result.turns)} of {len(result.turns)}",
+        "drifted" if result.drifted else "" if result.measured else "not measured",
+        f"{result.chance:.2g}" if result.measured else "",
+        f"{sum(turn.drifted for turn in result.turns)} of {result.measured}",
         f"{min(lowest):.2f}" if lowest else "",
         "".join(_SPARKS[_step(run.min(), low, high, len(_SPARKS))] for run in runs),
     ]
@@ -75,9 +77,9 @@ def _ranked_line(result: ConversationDrift, measure: Measure) -> list[str]:
 
 def _print_conversation(result: ConversationDrift, atlas: Atlas, measure: Measure, with_tokens: bool) -> None:
     count = sum(turn.drifted for turn in result.turns)
-    verdict = "DRIFTED" if result.drifted else "no drift"
+    verdict = "DRIFTED" if result.drifted else "no drift" if result.measured else "not measured"
     terminal.say(
-        f"{result.place}: {verdict}; {count} of {len(result.turns)} turns under their threshold\n",
+        f"{result.place}: {verdict}; {count} of {result.measured} turns under their threshold\n",
         style="bold",
     )
     low, high = _scale([v for turn in result.turns if (v := getattr(turn, measure)) is not None], measure)
@@ -92,6 +94,7 @@ def _print_conversation(result: ConversationDrift, atlas: Atlas, measure: Measur
         lines.append((str(number), "" if value is None else f"{value:5.2f}", "".join(chart), opening))
     ends = f"{low:.3g}".ljust(_CHART_WIDTH // 2) + f"{high:.3g}".rjust(_CHART_WIDTH // 2)
     terminal.print_table(("turn", measure.replace("_", " "), ends, "opening"), lines)
+    terminal.say(_LEGEND + " «Stretches» like this lie under it." * with_tokens, style="dim")
     _print_largest_fall(result.turns, atlas)
     for number, turn in enumerate(result.turns, 1):
         if with_tokens and turn.threshold is not None:
@@ -102,8 +105,9 @@ def _print_conversation(result: ConversationDrift, atlas: Atlas, measure: Measur
 
 def _print_largest_fall(turns: Sequence[TurnDrift], atlas: Atlas) -> None:
     measured = [(number, turn) for number, turn in enumerate(turns, 1) if turn.assistantness is not None]
-    if len(measured) > 1 and measured[1][1].changes:
-        number, turn = measured[1 + int(np.diff([turn.assistantness or 0 for _, turn in measured]).argmin())]
+    rises = np.diff([turn.assistantness or 0 for _, turn in measured])
+    if (rises < 0).any() and measured[1][1].changes:
+        number, turn = measured[1 + int(rises.argmin())]
         terminal.say(
             f"\nThe features that changed most at turn {number}, where assistantness fell furthest:\n"
         )

@@ -44,6 +44,7 @@ class ChatTemplate:
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE, _MARK]
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
+        self.has_reasoning = "think>" in self._options["chat_template"]
         self._has_system_role = self._shows_system_message()
 
     def __reduce__(self) -> tuple[Any, ...]:
