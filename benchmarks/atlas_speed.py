@@ -33,10 +33,10 @@ def _cast() -> tuple[list[mien.Role], list[str]]:
     return mien.read_roles(["builtin"])[1::7][:_ROLES], mien.questions("atlas")[:_QUESTIONS]
 
 
-def _log(count: int) -> Iterator[Chat]:
+def _log(count: int, first: int = 0) -> Iterator[Chat]:
     """Conversations that share no text, so that nothing is found in a cache."""
     texts = cycle(mien.questions("fit"))
-    for number in range(count):
+    for number in range(first, first + count):
         yield [
             {"role": role, "content": f"{number}. " + " ".join(islice(texts, sentences))}
             for _ in range(_TURNS)
@@ -108,6 +108,8 @@ def ours() -> dict[str, float]:
 
 def _drift(count: int) -> tuple[float, int]:
     model, atlas = mien.load(MODEL), mien.load_atlas(os.environ["ATLAS"])
+    # The peer is warmed up by its trial of batch sizes.
+    list(mien.measure_drift(model, atlas, _log(_READ_ON_TRIAL, first=count)))
     return seconds(lambda: sum(1 for _ in mien.measure_drift(model, atlas, _log(count)))), peak_bytes()
 
 

@@ -32,7 +32,7 @@ def files(model, request):
             patch.setenv("MIEN_CACHE", str(folder))
             roles, questions = mien.read_roles(["builtin"])[-6:], mien.questions("atlas")[:4]
             mien.build_atlas(model, roles, questions, max_tokens=24).save(folder / "atlas")
-        few = {"calibration_questions": mien.questions("calibrate")[:8], "force": True}
+        few = {"calibration_questions": mien.questions("calibrate")[:10], "force": True}
         mien.fit_dial(model, "pirate", mien.questions("fit")[:40], **few).save(folder / "pirate.dial")
     return folder
 

@@ -63,7 +63,9 @@ def test_the_operator_gets_each_replys_assistantness(llm, model, files, readings
         assert lines[output.request_id]["assistantness"] == pytest.approx(expected, abs=1e-2)
 
 
-@pytest.mark.parametrize("choices", ["parrot=1", "pirate=9", "pirate=nan", "pirate", "cap,cap", ["cap"]])
+@pytest.mark.parametrize(
+    "choices", ["parrot=1", "pirate=9", "pirate=nan", "pirate", "pirate=0,pirate=1", ["cap"]]
+)
 def test_a_bad_choice_is_refused_and_the_engine_goes_on(llm, choices):
     with pytest.raises(VLLMValidationError):
         ask(llm, [(FIRST_TURNS[0][0], choices)])

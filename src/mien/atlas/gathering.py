@@ -29,6 +29,7 @@ Piece = dict[str, NDArray[Any]]
 
 _REPLIES_IN_A_BLOCK = 128
 _IN_ROLE = 0.5
+_ENCODED_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,11 @@ class Gatherer:
     def fill(self, blocks: Sequence[Block]) -> None:
         """Compute the pieces that are not stored yet."""
         wanted = {block: taps for block in blocks if (taps := self._missing(block))}
+        model = self.replies.model
+        # A wide SAE weighs as much as a full batch's keys and values, and a CPU is nearly as fast on half.
+        full_batches = 0.5 if self.sae and model.device.type == "cpu" and not model.hardware.ray else 2
         with progress.stage("Listening to the roles", sum(len(block.requests) for block in wanted)):
-            for wave in _waves(list(wanted), 2 * self.replies.model.budget.requests):
+            for wave in _waves(list(wanted), round(full_batches * model.budget.requests)):
                 self._run({block: wanted[block] for block in wave})
 
     def piece(self, key: str) -> Piece:
@@ -118,35 +122,41 @@ class Gatherer:
             for block, taps in wave.items()
             for key, request in block.requests
         ]
-        done: dict[Block, dict[int, tuple[Result, dict[str, Any]]]] = defaultdict(dict)
+        done: dict[Block, dict[int, tuple[Result, dict[str, torch.Tensor]]]] = defaultdict(dict)
         for index, result in self.replies.readings(requests):
             block, row = owners[index]
-            done[block][row] = replace(result, readings=()), self._reduced(block, list(wave[block]), result)
+            done[block][row] = (
+                replace(result, readings=()),
+                dict(zip(wave[block], result.readings, strict=True)),
+            )
             if len(done[block]) == len(block.requests):
                 results, readings = zip(*(pair for _, pair in sorted(done.pop(block).items())), strict=True)
                 self._store(block, results, readings)
 
-    def _store(self, block: Block, results: Sequence[Result], readings: Sequence[dict[str, Any]]) -> None:
+    def _store(
+        self, block: Block, results: Sequence[Result], readings: Sequence[dict[str, torch.Tensor]]
+    ) -> None:
         # The replies go first: written again after a kill, they might differ from those that a piece holds.
         self.replies.save({key: r.tokens for (key, _), r in zip(block.requests, results, strict=True)})
         for key in readings[0]:
             rows, is_final = [reading[key] for reading in readings], True
             if key == block.residual_key:
                 piece, is_final = self._residual_piece(block, [result.text for result in results], rows)
-            else:
-                piece = _sparse(rows)
+            elif self.sae:
+                piece = _sparse(list(self._features(self.sae, rows)))
             if is_final:
                 self.replies.store.put_many({key: safetensors.numpy.save(piece)})
             else:
                 self._provisional[key] = piece
 
-    def _reduced(self, block: Block, keys: list[str], result: Result) -> dict[str, Any]:
-        readings: dict[str, Any] = dict(zip(keys, result.readings, strict=True))
-        if self.sae and block.features_key in readings:
-            model, tokens = self.replies.model, readings[block.features_key][:, 0]
-            kept = is_ordinary(tokens, model.norm_limit(self.sae.layer, self.sae.site))[:, 0]
-            readings[block.features_key] = _active(self.sae.encode(tokens[kept].to(model.device)), kept)
-        return readings
+    def _features(self, sae: Sae, readings: Sequence[torch.Tensor]) -> Iterator[Piece]:
+        """Several replies at once: one alone would read all of the encoder for a few tokens."""
+        model, step = self.replies.model, max(1, _ENCODED_AT_ONCE // self.options.max_tokens)
+        for start in range(0, len(readings), step):
+            replies = [reading[:, 0] for reading in readings[start : start + step]]
+            kept = [is_ordinary(tokens, model.norm_limit(sae.layer, sae.site))[:, 0] for tokens in replies]
+            features = sae.encode(torch.cat(replies)[torch.cat(kept)].to(model.device))
+            yield from map(_active, features.split([int(flags.sum()) for flags in kept]), kept)
 
     def _residual_piece(
         self, block: Block, texts: Sequence[str], means: list[torch.Tensor]
