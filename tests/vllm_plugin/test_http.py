@@ -1,4 +1,4 @@
-"""Stock `vllm serve`, compiled as it is by default."""
+"""vLLM's stock server, compiled as it is by default."""
 
 import json
 import socket
@@ -7,7 +7,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from urllib.request import urlopen
 
 import openai
@@ -40,9 +39,9 @@ def ask(model, settings, metrics_port):
         )
         return done.choices[0].message.content
 
-    with subprocess.Popen(
-        [Path(sys.executable).with_name("vllm"), "serve", model.identity.name, *options, config]
-    ) as server:
+    # `vllm serve` runs this module, but its command needs a package named vllm, which the CPU build is not.
+    command = sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model.identity.name
+    with subprocess.Popen([*command, *options, config]) as server:
         try:
             while server.poll() is None:
                 with suppress(openai.APIConnectionError):
