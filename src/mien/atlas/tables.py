@@ -23,11 +23,8 @@ def role_table(atlas: Atlas) -> Table:
         prefix, profiles = "feature_" * (space == "features"), atlas.profiles(space)
         found = geometry.components(profiles)
         for index, row in enumerate(rows.values()):
-            row[f"{prefix}assistantness"] = (
-                atlas.roles[atlas.names[index]]
-                if space == "residual"
-                else float(geometry.assistantness(profiles[index], profiles))
-            )
+            if space == "features":
+                row["feature_assistantness"] = float(geometry.assistantness(profiles[index], profiles))
             for number, (place, cosine) in enumerate(
                 zip(found.places[index], found.cosines[index], strict=True), 1
             ):

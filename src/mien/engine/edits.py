@@ -61,6 +61,12 @@ def active_changes(edits: Iterable[Edit], has_replies: bool) -> list[Change]:
     return [change for edit in edits for change in edit.changes if has_replies or not change.after_replies]
 
 
+def edits_replies_apart(changes: Iterable[Change]) -> bool:
+    """Whether a reply is edited otherwise than it will be as the next turn's prompt."""
+    both = Span.CONTEXT | Span.WRITING
+    return any(change.span & both and (change.fade or both not in change.span) for change in changes)
+
+
 def check_edits(edits: Sequence[Edit], model: ModelIdentity) -> None:
     if not isinstance(edits, Collection):
         raise MienError(f"A list of edits is expected, such as [dial.at(0.5)], not a {type(edits).__name__}.")

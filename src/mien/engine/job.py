@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
 
+from mien.engine.edits import edits_replies_apart
 from mien.engine.prefixes import Chunk, PrefixCache
 from mien.engine.request import Message, RenderedPrompt, Request, Result
 from mien.engine.runner import Step
@@ -158,9 +159,7 @@ class Job:
     def _share_reply(self, cache: PrefixCache) -> None:
         """Offer the reply to the conversation's next turn, unless it is edited otherwise than a prompt."""
         changes, cue = self._changes[Span.CONTEXT], self.prompt_length - 1
-        if self._taps[Span.CONTEXT] or any(self._changes[span] != changes for span in Span.WRITING):
-            return
-        if any(change.fade for change in changes):
+        if self._taps[Span.CONTEXT] or edits_replies_apart(chain(*self._changes.values())):
             return
         self._chunks = [chunk for chunk in self._chunks if chunk.key is not None]
         for start, end in pairwise([cue, *range(cue + 1, self.computed, _LONGEST_CHUNK), self.computed]):

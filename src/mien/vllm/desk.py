@@ -4,8 +4,7 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from mien.engine.edits import Change, active_changes
-from mien.engine.spans import Span
+from mien.engine.edits import Change, active_changes, edits_replies_apart
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
 from mien.server.menu import Menu, with_choices
@@ -46,9 +45,7 @@ class Desk:
             raise MienError("Mien's edits need the whole prompt at once, as text or tokens.")
         has_replies = bool(text) and self._unwinds and self._has_replies(request.prompt_token_ids)
         changes = changes_for(self._menu, text, has_replies)
-        is_apart = any(
-            c.fade or len({s in c.span for s in (Span.CONTEXT, *Span.WRITING)}) > 1 for c in changes
-        )
+        is_apart = edits_replies_apart(changes)
         Ticket(request.request_id, text, has_replies, is_apart).attach_to(request.sampling_params)
         # With no edit too, or a client could name another's salt as its own.
         meaning = [text, has_replies and any(change.after_replies for change in changes)] if changes else []
