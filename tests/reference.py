@@ -1,6 +1,7 @@
 """What the engine should compute, the slow and obvious way: one request, no cache, a hook on each block."""
 
 from contextlib import ExitStack
+from functools import cache
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,8 +19,13 @@ class Bend:
     seed: int = 0
 
     def __call__(self, hidden, amount):
-        matrix = torch.randn(HIDDEN_SIZE, HIDDEN_SIZE, generator=torch.Generator().manual_seed(self.seed))
-        return amount * torch.tanh(hidden @ matrix.to(hidden.device) / HIDDEN_SIZE)
+        return amount * torch.tanh(hidden @ _matrix(self.seed, hidden.shape[1], hidden.device) / HIDDEN_SIZE)
+
+
+@cache
+def _matrix(seed, size, device):
+    with torch.inference_mode(False):
+        return torch.randn(size, size, generator=torch.Generator().manual_seed(seed)).to(device)
 
 
 def bend(layers=(2,), span=Span.ALL, amount=3.0, norm_limit=None, fade=4.0, **settings):

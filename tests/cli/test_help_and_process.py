@@ -35,7 +35,15 @@ def test_the_main_options_come_first(run, command):
     outcome = run(f"{command} --help")
     assert outcome.code == 0
     options = re.findall(r"^\W+?(--[\w-]+)", outcome.out, re.MULTILINE)
-    assert options[-4:] == ["--device", "--dtype", "--ray", "--ray-workers"]
+    assert options[-7:] == [
+        "--device",
+        "--dtype",
+        "--device-map",
+        "--quantize",
+        "--cuda-graphs",
+        "--ray",
+        "--ray-workers",
+    ]
     assert "--model" in options[:7]
 
 

@@ -3,10 +3,15 @@
 import pytest
 import torch
 
+from mien.engine import sampler
 from mien.engine.options import Sampling
-from mien.engine.sampler import NOT_FINITE, sample
+from mien.engine.sampler import NOT_FINITE
 
 _DRAWS = 4000
+
+
+def sample(*arguments):
+    return sampler.sample(*arguments).tolist()
 
 
 def random_keys(count):

@@ -30,7 +30,13 @@ _requests = st.builds(
 )
 _work = st.tuples(st.sampled_from(["read", "score", "generate"]), _requests, st.integers(0, 3), st.booleans())
 _budgets = st.builds(
-    Budget, st.integers(1, 6), st.integers(1, 200), st.integers(1, 2000), st.integers(0, 600), st.just(50)
+    Budget,
+    st.integers(1, 6),
+    st.integers(1, 200),
+    st.integers(1, 2000),
+    st.integers(0, 600),
+    st.just(50),
+    st.booleans(),
 )
 
 

@@ -3,6 +3,7 @@
 from itertools import zip_longest
 
 import pytest
+import torch
 from reference import assert_same_results, bend
 from tiny import END
 from workloads import QUESTIONS, assert_idle
@@ -32,7 +33,9 @@ def test_streaming_equals_generate(model, seed, start):
 def test_a_character_of_several_tokens_arrives_whole(model, monkeypatch):
     text = "é 海賊 ☠ 🦜!"
     script = iter([*model.template.encode(text), END])
-    monkeypatch.setattr("mien.engine.scheduler.sample", lambda *_: [next(script)])
+    monkeypatch.setattr(
+        "mien.engine.drawing.sample", lambda *_: torch.tensor([next(script, END)], device=model.device)
+    )
     assert list(model.stream("Why?")) == list(text)
 
 

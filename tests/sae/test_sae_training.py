@@ -44,5 +44,5 @@ def test_a_trained_sae_passes_the_check_and_a_second_run_only_rereads(tiny_folde
     assert check_sae(model, mien.load_sae(tmp_path / "sae")) > 0.5
     with pytest.raises(mien.MienError, match="another model or layer"):
         check_sae(model, replace(sae, decoder=sae.decoder.flip(1)))
-    monkeypatch.setattr("mien.engine.scheduler.sample", None)
+    monkeypatch.setattr("mien.engine.drawing.sample", None)
     assert mien.train_sae(model, tmp_path / "other", **settings | {"layer": 1, "epochs": 1})[0].layer == 1

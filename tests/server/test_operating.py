@@ -83,7 +83,7 @@ def test_a_full_queue_gives_a_429_and_then_empties(alone):
 def test_a_failed_step_fails_only_its_own_requests(alone, monkeypatch):
     with calling(alone) as http:
         with monkeypatch.context() as patch:
-            patch.setattr("mien.engine.scheduler.sample", lambda *_: [][0])
+            patch.setattr("mien.engine.drawing.sample", lambda *_: [][0])
             assert "IndexError" in http.post(CHAT, json={**ASK, "stream": True}).text
         assert http.post(CHAT, json=ASK).status_code == 200
 

@@ -22,10 +22,16 @@ class Adapter:
     base_revision: str | None
     has_tokenizer: bool
 
-    def merge_into(self, network: Any) -> Any:
+    def added_to(self, network: Any) -> Any:
+        """Merged in, unless the weights are quantised: their rounding would swallow it."""
         from peft import PeftModel  # It takes seconds to import.
 
-        return PeftModel.from_pretrained(network, str(self.folder)).merge_and_unload()
+        wrapped = PeftModel.from_pretrained(network, str(self.folder))
+        return (
+            wrapped.get_base_model()
+            if getattr(network, "is_quantized", False)
+            else wrapped.merge_and_unload()
+        )
 
 
 def find_adapter(name: str, revision: str | None) -> Adapter | None:

@@ -13,6 +13,7 @@ from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.tiles import Piece, Tile, make_tiles
+from mien.engine.transfers import Feed
 
 
 class PackedAttention:
@@ -24,35 +25,41 @@ class PackedAttention:
         pool: KeyValuePool,
         windows: Sequence[int | None],
         keys_per_tile: int,
-        device: torch.device,
+        rounding: int,
+        feed: Feed,
     ) -> None:
         self._pool, self._windows, self._layer = pool, windows, 0
-        self._new_slots = torch.from_numpy(np.concatenate([p.slots[-p.size :] for p in pieces])).to(device)
-        tiles = make_tiles(pieces, keys_per_tile)
-        self._tiles = [_TileAttention(tile, device) for tile in tiles]
+        self._new_slots = feed(np.concatenate([p.slots[-p.size :] for p in pieces]))
+        tiles = make_tiles(pieces, keys_per_tile, rounding)
+        self._tiles = [_TileAttention(tile, feed, is_rounded=rounding > 1) for tile in tiles]
         padded_rows = np.concatenate([tile.rows.ravel() for tile in tiles])
         self._unpad = None
         if not np.array_equal(padded_rows, np.arange(len(self._new_slots))):
-            self._unpad = torch.from_numpy(np.unique(padded_rows, return_index=True)[1]).to(device)
+            self._unpad = feed(np.unique(padded_rows, return_index=True)[1])
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
         """Takes [1, heads, tokens, D] as transformers gives them, and returns [tokens, heads, D]."""
         layer, self._layer = self._layer, self._layer + 1
-        keys = self._pool.write(layer, "keys", self._new_slots, key[0].transpose(0, 1))
-        values = self._pool.write(layer, "values", self._new_slots, value[0].transpose(0, 1))
+        slots = self._new_slots.to(query.device)
+        keys = self._pool.write(layer, "keys", slots, key[0].transpose(0, 1))
+        values = self._pool.write(layer, "values", slots, value[0].transpose(0, 1))
         queries = query[0].transpose(0, 1)
         outputs = [tile.attend(queries, keys, values, self._windows[layer], options) for tile in self._tiles]
         padded = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        return padded if self._unpad is None else padded.index_select(0, self._unpad)
+        return padded if self._unpad is None else padded.index_select(0, self._unpad.to(query.device))
 
 
 class _TileAttention:
-    def __init__(self, tile: Tile, device: torch.device) -> None:
-        self._tile, self._device = tile, device
-        self._rows = torch.from_numpy(tile.rows.ravel()).to(device)
-        self._lookups: dict[int, tuple[Tensor, Tensor]] = {}
+    """All that it derives from its inputs is computed on the device, so that a recorded step redoes it."""
+
+    def __init__(self, tile: Tile, feed: Feed, is_rounded: bool) -> None:
+        self._tile, self._length = tile, len(tile.shared_slots) + tile.own_slots.shape[1]
+        self._sees_all = not is_rounded and tile.positions.min() == self._length - 1
+        self._rows, self._positions = feed(tile.rows.ravel()), feed(tile.positions)
+        self._slots = feed(tile.shared_slots), feed(tile.own_slots.ravel())
+        self._lookups: dict[tuple[int, torch.device], tuple[Tensor, ...]] = {}
         self._bags: dict[torch.Size, Tensor] = {}
-        self._masks: dict[tuple[int | None, int, torch.dtype], Tensor | None] = {}
+        self._masks: dict[tuple[int | None, int, torch.dtype, torch.device], Tensor] = {}
 
     def attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, window: int | None, options: dict[str, Any]
@@ -61,16 +68,16 @@ class _TileAttention:
         (r, q), (_, heads, d), k = self._tile.rows.shape, queries.shape, keys.shape[1]
         g, s = heads // k, len(self._tile.shared_slots)
         # A key head's query heads become extra queries, so keys are never repeated for them.
-        query = queries.index_select(0, self._rows).view(r, q, k, g, d).permute(2, 0, 1, 3, 4)
+        query = queries.index_select(0, self._rows.to(keys.device)).view(r, q, k, g, d).permute(2, 0, 1, 3, 4)
         query = query.reshape(k, r, q * g, d)
-        shared, own = self._lookup(k)
+        shared, own = self._lookup(k, keys.device)
         key = _gather(keys, own, r)
         scale = options.get("scaling") or d**-0.5
         softcap, sinks = options.get("softcap"), options.get("s_aux")
 
         # torch's fused kernel wins on a GPU and on one long piece; on a CPU, many short ones starve it.
         if not s and softcap is None and sinks is None and (r == 1 or not query.is_cpu):
-            mask = self._mask(window, g, query.dtype)
+            mask = self._mask(window, g, query)
             output = scaled_dot_product_attention(query, key, _gather(values, own, r), mask, scale=scale)
         else:
             query = query.float() * scale  # Scores can be too large for 16 bits to resolve.
@@ -80,7 +87,7 @@ class _TileAttention:
                 scores = torch.cat([to_shared.view(k, r, q * g, s), scores], dim=-1)
             if softcap is not None:
                 scores = torch.tanh(scores / softcap) * softcap
-            if (mask := self._mask(window, g, scores.dtype)) is not None:
+            if (mask := self._mask(window, g, scores)) is not None:
                 scores += mask
             weights = scores.softmax(dim=-1)
             if sinks is not None:
@@ -107,30 +114,25 @@ class _TileAttention:
         )
         return sums.view(k, r, queries, -1)
 
-    def _lookup(self, heads: int) -> tuple[Tensor, Tensor]:
+    def _lookup(self, heads: int, device: torch.device) -> tuple[Tensor, ...]:
         """Where the shared and own slots lie, head by head, in a table flattened to [slots * K, D]."""
-        if heads not in self._lookups:
-            shared, own = (
-                torch.from_numpy((slots.ravel() * heads + np.arange(heads)[:, None]).ravel()).to(self._device)
-                for slots in (self._tile.shared_slots, self._tile.own_slots)
+        if (heads, device) not in self._lookups:
+            offsets = torch.arange(heads, device=device)[:, None]
+            self._lookups[heads, device] = tuple(
+                (s.to(device) * heads + offsets).ravel() for s in self._slots
             )
-            self._lookups[heads] = shared, own
-        return self._lookups[heads]
+        return self._lookups[heads, device]
 
-    def _mask(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor | None:
+    def _mask(self, window: int | None, group: int, like: Tensor) -> Tensor | None:
         """What to add to the scores, [1, R, Q * G, S + L], or None if every key is visible."""
-        if (window, group, dtype) not in self._masks:
-            positions = self._tile.positions.repeat(group, axis=1)[None, :, :, None]
-            keys = np.arange(len(self._tile.shared_slots) + self._tile.own_slots.shape[1])
-            hidden = keys > positions
-            if window is not None:
-                hidden |= keys <= positions - window
-            mask = None
-            if hidden.any():
-                mask = torch.zeros(hidden.shape, dtype=dtype, device=self._device)
-                mask.masked_fill_(torch.from_numpy(hidden).to(self._device), -torch.inf)
-            self._masks[window, group, dtype] = mask
-        return self._masks[window, group, dtype]
+        if self._sees_all and (window is None or window >= self._length):
+            return None
+        if (kind := (window, group, like.dtype, like.device)) not in self._masks:
+            positions = self._positions.to(like.device)[None, :, :, None].expand(-1, -1, -1, group).flatten(2)
+            behind = positions[..., None] - torch.arange(self._length, device=like.device)
+            hidden = behind < 0 if window is None else (behind < 0) | (behind >= window)
+            self._masks[kind] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+        return self._masks[kind]
 
 
 def _gather(table: Tensor, lookup: Tensor, pieces: int) -> Tensor:

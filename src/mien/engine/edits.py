@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mien.engine.identity import ModelIdentity
 from mien.engine.spans import Span
+from mien.engine.transfers import Feed
 from mien.errors import MienError
 
 
@@ -97,9 +98,10 @@ class EditPlan:
         self,
         targets: Iterable[tuple[Sequence[int], Iterable[Change]]],
         reply_tokens: Sequence[int],
-        device: torch.device,
+        feed: Feed,
     ) -> None:
         """`reply_tokens` gives each row's number in its reply, from 1, or 0 for a row of a prompt."""
+        self._device = feed.device
         every_row = tuple(range(len(reply_tokens)))
         amounts: dict[tuple[int, Operation, float | None], list[tuple[int, float]]] = defaultdict(list)
         for rows, changes in targets:
@@ -110,15 +112,23 @@ class EditPlan:
         for (layer, operation, norm_limit), pairs in amounts.items():
             if pairs:
                 rows, values = zip(*pairs, strict=True)
-                index = None if rows == every_row else torch.tensor(rows, device=device)
-                column = torch.tensor(values, dtype=torch.float32, device=device)[:, None]
+                index = None if rows == every_row else feed(rows)
+                column = feed(values, torch.float32)[:, None]
                 self._groups[layer].append(Group(operation, index, column, norm_limit))
 
     def __contains__(self, layer: int) -> bool:
         return layer in self._groups
 
     def apply(self, layer: int, hidden: Tensor) -> Tensor:
-        return apply_groups(self._groups[layer], hidden)
+        return apply_groups(self._groups[layer], hidden.to(self._device)).to(hidden.device)
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        return tuple(
+            (layer, group.operation, group.rows is None, group.norm_limit)
+            for layer, groups in self._groups.items()
+            for group in groups
+        )
 
 
 def apply_groups(groups: Iterable[Group], hidden: Tensor) -> Tensor:

@@ -29,7 +29,9 @@ class Facts:
     budget: Budget
 
 
-def take_over(network: Any, template: ChatTemplate, identity: ModelIdentity) -> tuple[Runner, Facts]:
+def take_over(
+    network: Any, template: ChatTemplate, identity: ModelIdentity, cuda_graphs: bool
+) -> tuple[Runner, Facts]:
     """`network` is the runner's from here on."""
     outer = network.get_input_embeddings(), network.get_output_embeddings()
     vocabulary_sample = [layer.weight[:, 0].detach().double().sum().item() for layer in outer]
@@ -37,7 +39,7 @@ def take_over(network: Any, template: ChatTemplate, identity: ModelIdentity) -> 
     sample = template.render(Request(_SAMPLE_QUESTION).messages()).tokens
     if max(sample) >= network.config.get_text_config().vocab_size:
         raise anatomy.unsupported(network, "the tokenizer is another model's")
-    runner = Runner(network, sample[: min(_SAMPLE_TOKENS, context_length)])
+    runner = Runner(network, sample[: min(_SAMPLE_TOKENS, context_length)], cuda_graphs)
     ends = network.generation_config.eos_token_id
     return runner, Facts(
         identity=identity,

@@ -1,5 +1,7 @@
 """Choose the device and the dtype by what this machine can do."""
 
+import os
+
 import torch
 
 from mien.engine.options import DType
@@ -10,6 +12,8 @@ from mien.errors import MienError
 def choose_device(name: str | torch.device) -> torch.device:
     name = str(name)
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto" and available["cuda"] and "LOCAL_RANK" in os.environ:  # Under `accelerate launch`
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     if name == "auto":
         return torch.device(next(kind for kind, count in available.items() if count))
     kind, _, index = name.partition(":")

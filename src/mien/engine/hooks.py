@@ -14,6 +14,7 @@ from transformers import Cache
 from mien.engine import anatomy
 from mien.engine.edits import Change, Edit, EditPlan, active_changes, check_edits
 from mien.engine.spans import Span
+from mien.engine.transfers import Feed
 from mien.errors import MienError
 
 _INNER = Span.SYSTEM | Span.CONTEXT  # Token ids alone do not say where a system prompt ends.
@@ -86,7 +87,7 @@ class _Editor(threading.local):
             for span, chosen in _spans(positions, cues).items()
         ]
         reply_tokens = (positions - cues).clamp(min=0).flatten().tolist()
-        self._plan_on = cache(partial(EditPlan, targets, reply_tokens))
+        self._plan_on = cache(lambda device: EditPlan(targets, reply_tokens, Feed(device)))
 
     def edit(self, layer: int, _module: object, _args: object, output: Any) -> Any:
         if self._plan_on is None:

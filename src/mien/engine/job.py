@@ -60,7 +60,8 @@ class Job:
         self._changes = {span: tuple(c for c in changes if span in c.span) for span in Span}
         self._taps = {span: tuple({t: None for t in request.taps if span in t.span}) for span in Span}
         self._last_layer = max(max(t.layers) for t in request.taps) if task == "read" else layer_count - 1
-        self._waiting = _stretches(prompt, len(self.tokens))
+        self._prompt, self._waiting = prompt, _stretches(prompt, len(self.tokens))
+        self._drawn_row: int | None = None  # Of a token that is drawn, but that the host has not seen
         self._slots = np.empty(self.most_tokens, dtype=np.int64)
         self._chunks: list[Chunk] = []
         self._collected = 0
@@ -79,6 +80,14 @@ class Job:
         return bool(self._waiting)
 
     @property
+    def draws_next(self) -> bool:
+        return (
+            self.task == "generate"
+            and not (self.finish or self._waiting)
+            and self.computed < self.most_tokens
+        )
+
+    @property
     def share_done(self) -> float:
         """A rough share of the work, in which a prompt, being mostly cached, counts for nothing."""
         return max(0, self.computed - self.prompt_length) / (self.most_tokens - self.prompt_length + 1)
@@ -89,6 +98,8 @@ class Job:
         while self._waiting:
             start, end, span = self._waiting.popleft()
             tokens, changes, taps = self.tokens[start:end], self._changes[span], self._taps[span]
+            if not tokens and self._drawn_row is not None:
+                step.awaited[len(step.tokens)], tokens = self._drawn_row, [0]
             key = None
             if span not in Span.WRITING:
                 parent = self._chunks[-1] if self._chunks else None
@@ -112,7 +123,7 @@ class Job:
         step.last_layer = max(step.last_layer, self._last_layer)
         return rows
 
-    def collect_readings(self) -> None:
+    def end_step(self) -> None:
         for chunk in self._chunks[self._collected :]:
             for tap, later in chunk.readings.items():
                 earlier = self.readings.get(tap)
@@ -120,6 +131,19 @@ class Job:
             if chunk.key is None:
                 chunk.readings.clear()
         self._collected = len(self._chunks)
+        has_ended = self.finish or self._drawn_row is None
+        if self.error or (has_ended and not self._waiting):
+            self.done = True  # Never set to False: another thread may just have cancelled it.
+        self.notify()
+
+    def rewind(self) -> None:
+        """Forget all that was computed, and keep the tokens that were drawn."""
+        self._waiting, self._chunks, self.readings = _stretches(self._prompt, len(self.tokens)), [], {}
+        self.computed, self._collected, self._drawn_row = 0, 0, None
+        if self.task == "score":
+            self.log_probs = []
+        if self.guide:
+            self.guide.rewind()
 
     def conclude(self, outcome: Result | BaseException) -> None:
         """End it from outside, unless it has ended."""
@@ -138,15 +162,30 @@ class Job:
         digest = hashlib.blake2b(index.to_bytes(8), digest_size=8, key=self._seed).digest()
         return int.from_bytes(digest, signed=True)
 
-    def append(self, token: int) -> None:
-        self.tokens.append(token)
+    def expect(self, row: int) -> None:
+        """Its next token is at that row of the latest draws."""
+        if self.finish or self.error:
+            return
+        self._drawn_row, position = row, len(self.tokens)
+        # The last token predicts nothing, so it is computed only for a tap to read, or for a next turn.
+        if position + 1 < self.most_tokens or self._taps[Span.REPLY] or self.may_go_on:
+            self._waiting.append((position, position + 1, Span.REPLY))
         if self.guide:
-            self.guide.append(token)
+            self.guide.expect(row)
+
+    def settle(self, token: int | None) -> None:
+        """The token that was expected, or None if the reply has ended instead."""
+        self._drawn_row = None
+        if token is None:
+            self._waiting.clear()
+            if self.computed > len(self.tokens):  # It ran ahead, and that row must not be read or shared.
+                self.computed, self._chunks[-1].readings = len(self.tokens), {}
+            return
+        self.tokens.append(token)
         if len(self.tokens) == self.most_tokens:
             self.finish = "length"
-        # The last token predicts nothing, so it is computed only for a tap to read, or for a next turn.
-        if self.finish is None or self._taps[Span.REPLY] or self.may_go_on:
-            self._waiting.append((len(self.tokens) - 1, len(self.tokens), Span.REPLY))
+        if self.guide:
+            self.guide.settle(token)
 
     def release(self, cache: PrefixCache) -> None:
         if self.may_go_on and self.finish and not self.error:
@@ -161,6 +200,9 @@ class Job:
         changes, cue = self._changes[Span.CONTEXT], self.prompt_length - 1
         if self._taps[Span.CONTEXT] or edits_replies_apart(chain(*self._changes.values())):
             return
+        own = [chunk for chunk in self._chunks if chunk.key is None]
+        if sum(len(chunk.slots) for chunk in own) > self.computed - cue:
+            cache.release(own[-1:])
         self._chunks = [chunk for chunk in self._chunks if chunk.key is not None]
         for start, end in pairwise([cue, *range(cue + 1, self.computed, _LONGEST_CHUNK), self.computed]):
             parent = self._chunks[-1] if self._chunks else None

@@ -1,5 +1,8 @@
 """The key-value cache: one slot for each token, which any number of requests may point to."""
 
+from collections import Counter
+
+import torch
 from torch import Tensor
 
 _FIRST_SIZE = 1024
@@ -37,5 +40,14 @@ class KeyValuePool:
             table = self._tensors[layer, kind] = grown
         return table.index_copy_(0, slots, states)
 
-    def bytes_per_token(self) -> int:
-        return sum(table[0].nbytes for table in self._tensors.values())
+    def bytes_per_token(self) -> Counter[torch.device]:
+        sizes: Counter[torch.device] = Counter()
+        for table in self._tensors.values():
+            sizes[table.device] += table[0].nbytes
+        return sizes
+
+    @property
+    def capacity(self) -> int | None:
+        """How many slots the tables hold in all, or None if one of them must grow at its next write."""
+        sizes = [len(table) for table in self._tensors.values()]
+        return sum(sizes) if sizes and min(sizes) >= self._used else None

@@ -9,7 +9,7 @@ from typing import Any
 from mien.engine import anatomy
 from mien.engine.hardware import choose_device, choose_dtype
 from mien.engine.model import Model
-from mien.engine.options import DType, Hardware
+from mien.engine.options import DeviceMap, DType, Hardware, Quantization
 from mien.engine.shadow import shadow_of
 from mien.engine.source import find_source
 from mien.engine.template import ChatTemplate
@@ -22,6 +22,9 @@ def load(
     *,
     device: str = "auto",
     dtype: DType = "auto",
+    device_map: DeviceMap | None = None,
+    quantize: Quantization | None = None,
+    cuda_graphs: bool = False,
     ray: str | None = None,
     ray_workers: int | None = None,
     revision: str | None = None,
@@ -33,30 +36,37 @@ def load(
     `template_options` are passed to the chat template, such as `{"enable_thinking": True}`. The other
     settings are those of `Hardware`.
     """
-    hardware = Hardware(device=device, dtype=dtype, ray=ray, ray_workers=ray_workers)
+    hardware = Hardware(
+        device=device,
+        dtype=dtype,
+        device_map=device_map,
+        quantize=quantize,
+        cuda_graphs=cuda_graphs,
+        ray=ray,
+        ray_workers=ray_workers,
+    )
     if not isinstance(model, str | Path):
         if tokenizer is None:
             raise MienError("A loaded model needs its tokenizer: mien.load(model, tokenizer).")
         if ray is not None:
             raise MienError("Ray's workers load a model themselves, so give its hub name or folder.")
-        if (device, dtype, revision) != ("auto", "auto", None):
+        if (device, dtype, device_map, quantize, revision) != ("auto", "auto", None, None, None):
             raise MienError("A loaded model keeps its device, dtype and revision. Set them when loading it.")
         template, reopen = (
             ChatTemplate(tokenizer, template_options or {}),
             partial(shadow_of, anatomy.unwrap(model)),
         )
         network = reopen()
-        return Model.running(network, template, anatomy.identify(network), reopen)
+        return Model.running(network, template, anatomy.identify(network), reopen, hardware)
 
-    source = find_source(model, revision, tokenizer, template_options or {})
+    if quantize and not find_spec("bitsandbytes"):
+        raise MienError('Quantising needs bitsandbytes. In a clone of Mien, run: pip install ".[quantize]"')
+    source = find_source(model, revision, tokenizer, template_options or {}, hardware)
     if ray is not None:
         if not find_spec("ray"):
             raise MienError('Ray is not installed. In a clone of Mien, run: pip install ".[ray]"')
         from mien.engine.cluster.spreading import open_on_cluster
 
-        loaded = open_on_cluster(source, ray, hardware)
-    else:
-        chosen = choose_device(device)
-        loaded = source.open(chosen, choose_dtype(dtype, chosen))
-    loaded.hardware = hardware
-    return loaded
+        return open_on_cluster(source, ray)
+    chosen = choose_device(device)
+    return source.open(chosen, choose_dtype(dtype, chosen))

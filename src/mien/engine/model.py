@@ -12,6 +12,7 @@ import torch
 
 from mien import progress
 from mien.engine.budget import Budget
+from mien.engine.drawing import overflow_error
 from mien.engine.edits import Edit
 from mien.engine.facts import Facts, take_over
 from mien.engine.identity import ModelIdentity
@@ -19,7 +20,7 @@ from mien.engine.intake import Intake
 from mien.engine.job import Job, Task
 from mien.engine.options import Hardware, Sampling, from_keywords
 from mien.engine.request import Prompt, Request, Result
-from mien.engine.scheduler import Scheduler, overflow_error
+from mien.engine.scheduler import Scheduler
 from mien.engine.spans import Site
 from mien.engine.stream import Draft, Stream
 from mien.engine.taps import Tap
@@ -49,6 +50,7 @@ class Model:
         engine: Engine,
         device: torch.device,
         ordinary_network: Callable[[], Any],
+        hardware: Hardware,
         *,
         is_adapter: bool,
     ) -> None:
@@ -59,7 +61,7 @@ class Model:
         """Opens the same weights as a plain transformers model, through which gradients can flow."""
         self.is_adapter = is_adapter
         """Whether it was loaded from a saved adapter."""
-        self.hardware = Hardware()
+        self.hardware = hardware
         """As it was asked for. A judge that is named beside it runs there too."""
         self._keeps_history = False
         self._intake = Intake(self.identity, template, self.context_length, facts.vocabulary_size)
@@ -71,13 +73,16 @@ class Model:
         template: ChatTemplate,
         identity: ModelIdentity,
         ordinary_network: Callable[[], Any],
+        hardware: Hardware,
         *,
         is_adapter: bool = False,
     ) -> Self:
         """With an engine in this process, which takes `network` over."""
-        runner, facts = take_over(network, template, identity)
+        runner, facts = take_over(network, template, identity, hardware.cuda_graphs)
         scheduler = Scheduler(runner, facts.stop_tokens)
-        return cls(facts, template, scheduler, runner.device, ordinary_network, is_adapter=is_adapter)
+        return cls(
+            facts, template, scheduler, runner.device, ordinary_network, hardware, is_adapter=is_adapter
+        )
 
     @property
     def budget(self) -> Budget:

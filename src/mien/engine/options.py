@@ -4,13 +4,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from mien.errors import MienError
 
 Options = TypeVar("Options")
 
 DType = Literal["auto", "float32", "bfloat16", "float16"]
+DeviceMap = Literal["auto", "balanced", "sequential"]
+Quantization = Literal["8bit", "4bit"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +23,25 @@ class Hardware:
     """cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."""
     dtype: DType = "auto"
     """auto is bfloat16 where the hardware has instructions for it, else float32."""
+    device_map: DeviceMap | None = None
+    """Split a model that one GPU cannot hold over all of them, as transformers does."""
+    quantize: Quantization | None = None
+    """Load the weights in fewer bits, with bitsandbytes."""
+    cuda_graphs: bool = False
+    """Record decode steps on one CUDA device, and replay them. It helps most where batches are small."""
     ray: str | None = None
     """Send the model's work to Ray: local starts a cluster here, and auto or HOST:PORT joins one."""
     ray_workers: int | None = None
     """How many engines Ray runs. The default is one for each GPU, or with none, one for each node."""
 
     def __post_init__(self) -> None:
+        for name, kind in ("device_map", DeviceMap), ("quantize", Quantization):
+            if getattr(self, name) not in (None, *get_args(kind)):
+                raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
+        if self.device_map and (self.device != "auto" or self.ray or self.cuda_graphs):
+            raise MienError(
+                "device_map uses every GPU in one process. Leave out device, ray and cuda_graphs."
+            )
         if self.ray_workers is not None and self.ray is None:
             raise MienError("ray_workers needs a cluster. Add --ray local (in Python, ray='local').")
         if self.ray_workers is not None and (not isinstance(self.ray_workers, int) or self.ray_workers < 1):

@@ -15,13 +15,17 @@ from mien.engine import anatomy
 from mien.engine.attention import PackedAttention
 from mien.engine.budget import Budget
 from mien.engine.edits import Change, EditPlan
+from mien.engine.graphs import Replayer
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.prepack import can_prepack, prepack
 from mien.engine.survey import survey
 from mien.engine.taps import Partial, Tap, TapReader
 from mien.engine.tiles import Piece
+from mien.engine.transfers import Feed, send
+from mien.errors import MienError
 
 _LEAST_AGREEMENT = 0.9  # Cosine with the model's own logits. Rounding alone gives over 0.99.
+_KEYS_IN_A_GRAPH = 128  # A recorded step pads to a multiple of this, so that it serves for that many steps.
 
 
 @dataclass
@@ -40,10 +44,17 @@ class Step:
     """The deepest block that a step with no logits has to run."""
     keys_per_tile: int | None = None
     """The default is that of the runner's own budget."""
+    drawn: Tensor | None = None
+    """The previous step's tokens, where the host has not seen them yet."""
+    awaited: dict[int, int] = field(default_factory=dict)
+    """The rows whose token is one of those, and which."""
 
 
 @dataclass(frozen=True)
 class _Pass:
+    tokens: Tensor
+    positions: Tensor
+    logit_rows: Tensor
     attention: PackedAttention
     edits: EditPlan
     readers: dict[Tap, TapReader]
@@ -69,9 +80,13 @@ AttentionInterface.register("mien", _attend)
 class Runner:
     """Owns `network`, a shadow of the user's model, and fits it out with Mien's attention and hooks."""
 
-    def __init__(self, network: Any, sample_tokens: list[int]) -> None:
+    def __init__(self, network: Any, sample_tokens: list[int], cuda_graphs: bool = False) -> None:
         self.device: torch.device = network.device
         self.dtype: torch.dtype = network.dtype
+        if cuda_graphs and not all(
+            weight.is_cuda and weight.device == self.device for weight in network.parameters()
+        ):
+            raise MienError("cuda_graphs needs a model that is on one CUDA device.")
         self._network = network
         self._windows = anatomy.attention_windows(network)
         facts = survey(network, sample_tokens)
@@ -85,40 +100,62 @@ class Runner:
         self._hooked_mlps: set[int] = set()
         if can_prepack(self.device, self.dtype):
             prepack(network, facts.siblings)
+        # Not `logits_to_keep`, whose index would be on another device than the head of a split model.
+        network.get_output_embeddings().register_forward_pre_hook(_before_head)
+        self._replayer: Replayer[tuple[Tensor, _Pass]] | None = Replayer() if cuda_graphs else None
 
         pool = KeyValuePool()
         self.budget = Budget.for_device(self.device)
         self._check_against(facts.logits, sample_tokens, pool)
-        self.budget = self.budget.within_memory(self.device, pool.bytes_per_token(), self.vocabulary_size)
+        self.budget = self.budget.within_memory(pool.bytes_per_token(), self.vocabulary_size)
 
     @torch.inference_mode()
     def run(self, step: Step, pool: KeyValuePool) -> Tensor:
         """Fill in the step's readings, and return the logits of its `logit_rows`."""
-        device, keys_per_tile = self.device, step.keys_per_tile or self.budget.keys_per_tile
         self._hook_mlps({layer for tap in step.taps if tap.site == "mlp" for layer in tap.layers})
-        forward = _Pass(
-            PackedAttention(step.pieces, pool, self._windows, keys_per_tile, device),
-            EditPlan(step.changes, step.reply_tokens, device),
-            {tap: TapReader(tap, [rows for rows, _ in uses], device) for tap, uses in step.taps.items()},
-            None if step.logit_rows else step.last_layer,
-        )
-        positions = np.concatenate([np.arange(len(p.slots) - p.size, len(p.slots)) for p in step.pieces])
-        token = _current.set(forward)
-        try:
-            logits: Tensor = self._network(
-                input_ids=torch.tensor([step.tokens], device=device),
-                position_ids=torch.from_numpy(positions).to(device)[None],
-                logits_to_keep=torch.tensor(step.logit_rows, dtype=torch.long, device=device),
-                use_cache=False,
-            ).logits[0]
-        except _EarlyExit:
-            logits = torch.empty(0, self.vocabulary_size, device=device)
-        finally:
-            _current.reset(token)
+        only_decodes = len(step.tokens) == len(step.pieces) == len(step.logit_rows)
+        replayer, feed = self._replayer if only_decodes and pool.capacity else None, Feed(self.device)
+        forward = self._plan(step, pool, _KEYS_IN_A_GRAPH if replayer else 1, feed)
+        if replayer:
+            form = pool, pool.capacity, forward.edits.form, tuple(forward.readers)
+            logits, forward = replayer.run(form, feed.inputs, partial(self._forward, forward))
+        else:
+            logits, _ = self._forward(forward)
         for tap, reader in forward.readers.items():
             for (_, readings), reading in zip(step.taps[tap], reader.partials(), strict=True):
                 readings[tap] = reading
         return logits
+
+    def forget_graph(self) -> None:
+        """Free a recorded step, and the pool that it points into."""
+        self._replayer = self._replayer and Replayer()
+
+    def _plan(self, step: Step, pool: KeyValuePool, rounding: int, feed: Feed) -> _Pass:
+        tokens, keys_per_tile = feed(step.tokens), step.keys_per_tile or self.budget.keys_per_tile
+        if step.drawn is not None and step.awaited:
+            rows, sources = send(list(zip(*step.awaited.items(), strict=True)), self.device)
+            tokens.index_copy_(0, rows, step.drawn[sources])
+        return _Pass(
+            tokens,
+            feed(np.concatenate([np.arange(len(p.slots) - p.size, len(p.slots)) for p in step.pieces])),
+            feed(step.logit_rows),
+            PackedAttention(step.pieces, pool, self._windows, keys_per_tile, rounding, feed),
+            EditPlan(step.changes, step.reply_tokens, feed),
+            {tap: TapReader(tap, [rows for rows, _ in uses], feed) for tap, uses in step.taps.items()},
+            None if step.logit_rows else step.last_layer,
+        )
+
+    def _forward(self, forward: _Pass) -> tuple[Tensor, _Pass]:
+        token = _current.set(forward)
+        try:
+            output = self._network(
+                input_ids=forward.tokens[None], position_ids=forward.positions[None], use_cache=False
+            )
+            return output.logits[0].to(self.device), forward
+        except _EarlyExit:
+            return torch.empty(0, self.vocabulary_size, device=self.device), forward
+        finally:
+            _current.reset(token)
 
     def _hook_mlps(self, layers: set[int]) -> None:
         """Only on demand, since every hook slows every step."""
@@ -143,6 +180,10 @@ class Runner:
             if torch.cosine_similarity(ours, theirs).mean() >= _LEAST_AGREEMENT:
                 return
         raise refusal
+
+
+def _before_head(_module: object, args: tuple[Tensor, ...]) -> Tensor:
+    return args[0].index_select(1, _current.get().logit_rows.to(args[0].device))
 
 
 def _before_mlp(layer: int, _module: object, args: tuple[Tensor, ...]) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from mien.engine.options import Sampling
+from mien.engine.transfers import send
 
 NOT_FINITE = -1
 """Stands for a token where the logits overflowed."""
@@ -17,30 +18,33 @@ NOT_FINITE = -1
 _FIRST_SHORTLIST = 64
 _SHORTLIST_GROWTH = 16
 _CPU_ROWS_AT_ONCE = 16  # More would outgrow the cache, and be mapped afresh at every step.
+_GPU_ROWS_AT_ONCE = 64  # Sorting and hashing take about 50 bytes for each logit.
 _COLDEST = 1e-5  # Below this, dividing by the temperature can overflow; the result is the likeliest token.
 
 
-def sample(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> list[int]:
+def sample(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> Tensor:
     """One token for each row of `logits` [rows, vocabulary]. A key is a signed 64-bit integer."""
-    size = _CPU_ROWS_AT_ONCE if logits.is_cpu else len(logits)
+    size = _CPU_ROWS_AT_ONCE if logits.is_cpu else _GPU_ROWS_AT_ONCE
     blocks = [slice(start, start + size) for start in range(0, len(logits), size)]
-    return [token for rows in blocks for token in _sample_block(logits[rows], settings[rows], keys[rows])]
+    return torch.cat([_sample_block(logits[rows], settings[rows], keys[rows]) for rows in blocks])
 
 
-def _sample_block(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> list[int]:
+def _sample_block(logits: Tensor, settings: Sequence[Sampling], keys: Sequence[int]) -> Tensor:
     kinds: dict[tuple[float, float], list[int]] = {}
     for row, sampling in enumerate(settings):
         kinds.setdefault((sampling.temperature, sampling.top_p), []).append(row)
     tokens = torch.empty(len(logits), dtype=torch.long, device=logits.device)
-    all_keys = torch.tensor(keys, device=logits.device)[:, None]
+    all_keys = send(keys, logits.device)[:, None]
+    # To learn whether a shortlist was long enough, the host would have to wait for a GPU.
+    shortlist = _FIRST_SHORTLIST if logits.is_cpu else logits.shape[1]
     for (temperature, top_p), members in kinds.items():
-        rows = slice(None) if len(kinds) == 1 else members
+        rows = slice(None) if len(kinds) == 1 else send(members, logits.device)
         if temperature < _COLDEST:
             tokens[rows] = logits[rows].argmax(dim=-1)
         else:
             chances = logits[rows].to(torch.float32, copy=True).div_(temperature).softmax(dim=-1)
-            tokens[rows] = _draw(chances, top_p, all_keys[rows], _FIRST_SHORTLIST)
-    return tokens.masked_fill(~logits.amax(dim=-1).isfinite(), NOT_FINITE).tolist()
+            tokens[rows] = _draw(chances, top_p, all_keys[rows], shortlist)
+    return tokens.masked_fill(~logits.amax(dim=-1).isfinite(), NOT_FINITE)
 
 
 def _draw(chances: Tensor, top_p: float, keys: Tensor, shortlist: int) -> Tensor:

@@ -3,18 +3,17 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 import torch
-from torch import Tensor
 
+from mien.engine.budget import Budget
+from mien.engine.drawing import Draws, score
 from mien.engine.job import Job
 from mien.engine.prefixes import PrefixCache
 from mien.engine.runner import Runner, Step
-from mien.engine.sampler import NOT_FINITE, sample
 from mien.errors import MienError
 
-_SCORED_ROWS_AT_ONCE = 32
 _TOKENS_BESIDE_URGENT = 24
 
 
@@ -31,6 +30,8 @@ class Scheduler:
         self._running: list[Job] = []
         self._reserved = 0
         self._allowance = math.inf
+        self._unsettled: Draws | None = None
+        self._narrowed: Budget | None = None  # From an out-of-memory error until the work runs out
         self._lock = threading.RLock()  # A dropped stream may cancel its job from the garbage collector.
 
     def submit(self, jobs: Iterable[Job]) -> None:
@@ -59,32 +60,59 @@ class Scheduler:
         with self._lock, torch.inference_mode():
             try:
                 return self._step()
+            except torch.OutOfMemoryError:
+                return self._back_off()
             except BaseException as error:
-                # The cache may now name chunks that were never computed, so nothing of it is kept.
-                for job in self._running:
+                for job in self._empty_batch():
                     job.conclude(error)
-                self._cache, self._running, self._reserved = PrefixCache(), [], 0
                 raise
+
+    @property
+    def _limits(self) -> Budget:
+        return self._narrowed or self.budget
 
     def _step(self) -> list[Job]:
         self._retire()
-        self._cache.spare_tokens = self.budget.spare_tokens
-        step = Step(keys_per_tile=self.budget.keys_per_tile)
-        members = self._fill(step, urgent=True, limit=self.budget.step_tokens)
+        limits, earlier = self._limits, self._unsettled
+        self._cache.spare_tokens = limits.spare_tokens
+        step = Step(keys_per_tile=limits.keys_per_tile, drawn=earlier.tokens if earlier else None)
+        members = self._fill(step, urgent=True, limit=limits.step_tokens)
         # Every token of a batch lengthens the step that a reader is waiting for. Chunks are larger than the
         # allowance, so one that overdraws it is paid off over the next steps.
         taken = len(step.tokens)
         self._allowance = min(self._allowance, 0) + _TOKENS_BESIDE_URGENT if members else math.inf
         members += self._fill(step, urgent=False, limit=taken + self._allowance)
         self._allowance -= len(step.tokens) - taken
-        if not members:
-            return []
 
-        drawing = [(job, rows) for job, rows in members if _draws_now(job)]
+        drawing, scored = self._choose_logits(step, members)
+        logits = self._runner.run(step, self._cache.pool) if members else torch.empty(0)
+        self.computed_tokens += len(step.tokens)
+        if earlier:  # Only now, when the device has this step to be busy with
+            earlier.settle(self._stop_tokens)
+        drawn_from = len(step.logit_rows) - len(scored)
+        self._unsettled = Draws(drawing, logits[:drawn_from]) if drawing else None
+        if self._unsettled and not limits.draws_ahead:
+            self._unsettled.settle(self._stop_tokens)
+            self._unsettled = None
+        score(scored, logits[drawn_from:])
+
+        stepped = list(dict.fromkeys([*(earlier.jobs if earlier else ()), *(job for job, _ in members)]))
+        for job in stepped:
+            job.end_step()
+        self._retire()
+        if not any(self.load):
+            self._narrowed = self._unsettled = None
+        return stepped
+
+    def _choose_logits(
+        self, step: Step, members: list[tuple[Job, range]]
+    ) -> tuple[list[Job], list[tuple[Job, int]]]:
+        """The jobs that draw a token, and each token that is scored, in the order of the step's logits."""
+        drawing = [(job, rows) for job, rows in members if job.draws_next]
         step.logit_rows = [rows[-1] for _, rows in drawing]
-        guides = [job.guide for job, _ in drawing if job.guide]
-        step.logit_rows += [guide.join(step, self._cache, math.inf)[-1] for guide in guides]
-        drawn_from = len(step.logit_rows)
+        step.logit_rows += [
+            job.guide.join(step, self._cache, math.inf)[-1] for job, _ in drawing if job.guide
+        ]
         scored: list[tuple[Job, int]] = []
         for job, rows in members:
             if job.task == "score":
@@ -92,24 +120,37 @@ class Scheduler:
                     if job.prompt_length <= following < len(job.tokens):
                         step.logit_rows.append(row)
                         scored.append((job, job.tokens[following]))
+        return [job for job, _ in drawing], scored
 
-        logits = self._runner.run(step, self._cache.pool)
-        self.computed_tokens += len(step.tokens)
-        self._draw([job for job, _ in drawing], logits[:drawn_from])
-        _score(scored, logits[drawn_from:])
-        for job, _ in members:
-            job.collect_readings()
-            if not job.has_waiting_tokens:  # Never set to False: another thread may just have cancelled it.
-                job.done = True
-            job.notify()
-        self._retire()
-        return [job for job, _ in members]
+    def _back_off(self) -> list[Job]:
+        """Put the running jobs back in the queue, to go on from their tokens so far in a smaller batch."""
+        reserved, jobs = self._reserved, self._empty_batch()
+        self._narrowed = self._limits.halved(len(jobs), reserved)
+        for job in reversed(jobs):
+            if self._narrowed is None:
+                job.conclude(
+                    MienError(
+                        f"The device has too little memory for one request of {job.most_tokens:,} tokens. "
+                        "Shorten it, or load the model with --quantize or --device-map."
+                    )
+                )
+            else:
+                job.rewind()
+                self._waiting[job.is_urgent].appendleft(job)
+        return jobs
+
+    def _empty_batch(self) -> list[Job]:
+        """After a failed step the cache may name chunks that were never computed, so none of it is kept."""
+        jobs, self._running = self._running, []
+        self._cache, self._reserved, self._unsettled = PrefixCache(), 0, None
+        self._runner.forget_graph()
+        return jobs
 
     def _fill(self, step: Step, urgent: bool, limit: float) -> list[tuple[Job, range]]:
         """Let running jobs join the step, and then waiting ones. Running urgent ones always do."""
-        members, room = [], min(limit, self.budget.step_tokens)
+        members, room = [], min(limit, self._limits.step_tokens)
         for job in self._running:
-            if job.is_urgent == urgent and (urgent or len(step.tokens) < limit):
+            if job.is_urgent == urgent and job.has_waiting_tokens and (urgent or len(step.tokens) < limit):
                 members.append((job, job.join(step, self._cache, room)))
         while len(step.tokens) < room and (admitted := self._admit(urgent)):
             members.append((admitted, admitted.join(step, self._cache, room)))
@@ -122,9 +163,9 @@ class Scheduler:
         if not waiting or (not urgent and self._waiting[True]):
             return None
         # A full batch must not keep an urgent job out.
-        if sum(job.is_urgent or not urgent for job in self._running) >= self.budget.requests:
+        if sum(job.is_urgent or not urgent for job in self._running) >= self._limits.requests:
             return None
-        if self._running and self._reserved + waiting[0].cache_tokens > self.budget.cache_tokens:
+        if self._running and self._reserved + waiting[0].cache_tokens > self._limits.cache_tokens:
             return None
         job = waiting.popleft()
         self._running.append(job)
@@ -139,61 +180,3 @@ class Scheduler:
                 self._reserved -= job.cache_tokens
             else:
                 self._running.append(job)
-
-    def _draw(self, jobs: Sequence[Job], logits: Tensor) -> None:
-        if not jobs:
-            return
-        logits = _guided(jobs, logits)
-        tokens = sample(
-            _biased(jobs, logits), [job.request.sampling for job in jobs], [job.draw_key() for job in jobs]
-        )
-        for job, token in zip(jobs, tokens, strict=True):
-            if token == NOT_FINITE:
-                job.error = overflow_error()
-            elif token in self._stop_tokens:
-                job.finish, job.stop_token = "stop", token
-            else:
-                job.append(token)
-        _score([(job, max(token, 0)) for job, token in zip(jobs, tokens, strict=True)], logits)
-
-
-def _draws_now(job: Job) -> bool:
-    return job.task == "generate" and job.finish is None and not job.has_waiting_tokens
-
-
-def _guided(jobs: Sequence[Job], logits: Tensor) -> Tensor:
-    """One row for each job, from `logits` that hold a further row for each guided job."""
-    own, neutral = logits[: len(jobs)], logits[len(jobs) :]
-    if not len(neutral):
-        return own
-    rows = [row for row, job in enumerate(jobs) if job.guide]
-    strengths = torch.tensor([g.strength for job in jobs if (g := job.request.guidance)], dtype=torch.float32)
-    mixed = own.to(torch.float32, copy=True)
-    mixed[rows] = neutral.float().lerp(mixed[rows], strengths.to(own.device)[:, None])
-    return mixed
-
-
-def _biased(jobs: Sequence[Job], logits: Tensor) -> Tensor:
-    entries = [(row, *pair) for row, job in enumerate(jobs) for pair in job.request.logit_bias.items()]
-    if not entries:
-        return logits
-    rows, tokens, biases = (
-        torch.tensor(column, device=logits.device) for column in zip(*entries, strict=True)
-    )
-    return logits.float().index_put((rows, tokens), biases.float(), accumulate=True)
-
-
-def _score(targets: Sequence[tuple[Job, int]], logits: Tensor) -> None:
-    if not targets:
-        return
-    tokens = torch.tensor([token for _, token in targets], device=logits.device)[:, None]
-    blocks = zip(logits.split(_SCORED_ROWS_AT_ONCE), tokens.split(_SCORED_ROWS_AT_ONCE), strict=True)
-    log_probs = torch.cat([rows.float().log_softmax(dim=-1).gather(1, ids)[:, 0] for rows, ids in blocks])
-    for (job, _), log_prob in zip(targets, log_probs.tolist(), strict=True):
-        job.log_probs.append(log_prob)
-        if math.isnan(log_prob):
-            job.error = overflow_error()
-
-
-def overflow_error() -> MienError:
-    return MienError("The model's activations overflowed. Use a strength nearer to 1, or a wider dtype.")

@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils.hub import cached_file
 
 from mien.engine import anatomy
 from mien.engine.adapters import Adapter, find_adapter
 from mien.engine.model import Model
+from mien.engine.options import Hardware
 from mien.engine.prepack import can_prepack
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
@@ -29,6 +30,7 @@ class Source:
     """None for a folder."""
     adapter: Adapter | None
     template: ChatTemplate
+    hardware: Hardware
 
     def open(self, device: torch.device, dtype: torch.dtype) -> Model:
         reopen = partial(self.read_weights, device, dtype)
@@ -36,7 +38,9 @@ class Source:
         identity = anatomy.identify(
             network, self.name, self.adapter.revision if self.adapter else self.commit
         )
-        model = Model.running(network, self.template, identity, reopen, is_adapter=self.adapter is not None)
+        model = Model.running(
+            network, self.template, identity, reopen, self.hardware, is_adapter=self.adapter is not None
+        )
         if can_prepack(device, dtype):
             # What was not prepacked still points into the mapped weights file, and would keep it all in
             # memory.
@@ -50,17 +54,31 @@ class Source:
                 self.base,
                 revision=self.commit,
                 dtype=dtype,
+                device_map=self.hardware.device_map or device,
+                **self._quantization(dtype),
                 output_loading_info=True,
                 trust_remote_code=False,
             )
             network, report = outcome
             if report["missing_keys"]:
                 raise MienError(f"Cannot load {self.base}: its weights lack {min(report['missing_keys'])}.")
-            return (self.adapter.merge_into(network) if self.adapter else network).to(device)
+            return self.adapter.added_to(network) if self.adapter else network
+
+    def _quantization(self, dtype: torch.dtype) -> dict[str, Any]:
+        """Weights that were saved quantised bring their own settings."""
+        if not self.hardware.quantize:
+            return {}
+        settings: dict[str, Any] = {f"load_in_{self.hardware.quantize}": True}
+        config = BitsAndBytesConfig(**settings, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+        return {"quantization_config": config}
 
 
 def find_source(
-    model: str | Path, revision: str | None, tokenizer: Any, template_options: Mapping[str, Any]
+    model: str | Path,
+    revision: str | None,
+    tokenizer: Any,
+    template_options: Mapping[str, Any],
+    hardware: Hardware,
 ) -> Source:
     with _explained(str(model)):
         folder = Path(model).expanduser()
@@ -82,7 +100,7 @@ def find_source(
             or AutoTokenizer.from_pretrained(words, revision=words_revision, trust_remote_code=False),
             template_options,
         )
-    return Source(name, base, commit, adapter, template)
+    return Source(name, base, commit, adapter, template, hardware)
 
 
 @contextmanager

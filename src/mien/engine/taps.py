@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mien.engine.edits import is_ordinary
 from mien.engine.spans import Site, Span
+from mien.engine.transfers import Feed
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,16 @@ class Partial:
 class TapReader:
     """Reads one tap on several stretches of rows during one forward pass."""
 
-    def __init__(self, tap: Tap, stretches: Sequence[range], device: torch.device) -> None:
+    def __init__(self, tap: Tap, stretches: Sequence[range], feed: Feed) -> None:
         self._tap = tap
         self._sizes = [len(stretch) for stretch in stretches]
-        self._rows = torch.tensor([row for stretch in stretches for row in stretch], device=device)
-        self._owners = torch.repeat_interleave(torch.tensor(self._sizes, device=device))
+        self._rows = feed([row for stretch in stretches for row in stretch])
+        self._owners = feed([owner for owner, stretch in enumerate(stretches) for _ in stretch])
         self._values: dict[int, Tensor] = {}
         self._counts: dict[int, Tensor] = {}
 
     def read(self, layer: int, hidden: Tensor, norm_limit: float) -> None:
-        chosen = hidden.index_select(0, self._rows).float()
+        chosen = hidden.to(self._rows.device).index_select(0, self._rows).float()
         values = self._tap.transform(chosen) if self._tap.transform else chosen
         if self._tap.mean:
             kept = is_ordinary(chosen, norm_limit if self._tap.skip_massive else torch.inf).float()

@@ -17,7 +17,6 @@ from mien.engine.cluster.worker import Order
 from mien.engine.hardware import choose_device
 from mien.engine.job import Job
 from mien.engine.model import Model
-from mien.engine.options import Hardware
 from mien.engine.source import Source
 
 # A longer batch keeps a worker's own batch full for longer, and a shorter one evens out unlike workers.
@@ -25,8 +24,9 @@ _FULL_BATCHES_AT_ONCE = 4
 _numbers = count()
 
 
-def open_on_cluster(source: Source, address: str, hardware: Hardware) -> Model:
+def open_on_cluster(source: Source, address: str) -> Model:
     """Its weights are loaded here only to be trained."""
+    hardware = source.hardware
     pool = join(address, hardware.device, hardware.ray_workers)
     # One dtype for all, since stored replies are found by it.
     dtype = pool.first_answer(lambda worker: worker.dtype.remote(hardware.dtype), is_quick=True)
@@ -39,7 +39,9 @@ def open_on_cluster(source: Source, address: str, hardware: Hardware) -> Model:
     )
     weakref.finalize(spreader, pool.in_use.discard, order.number)
     reopen = partial(source.read_weights, device, dtype)
-    return Model(facts, source.template, spreader, device, reopen, is_adapter=source.adapter is not None)
+    return Model(
+        facts, source.template, spreader, device, reopen, hardware, is_adapter=source.adapter is not None
+    )
 
 
 class _Spreader:

@@ -29,7 +29,7 @@ def make_judge(
 
     if not name:
         return LocalJudge(fallback)
-    version = f"{_version(name)} {place.dtype}"
+    version = f"{_version(name)} {place.dtype} {place.quantize}"
     return LocalJudge(lambda: load(name, **asdict(place)), version)
 
 
