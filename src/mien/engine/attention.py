@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
+from mien.engine import slotwise
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.tiles import Piece, Tile, make_tiles
 from mien.engine.transfers import Feed
@@ -71,17 +72,17 @@ class _TileAttention:
         query = queries.index_select(0, self._rows.to(keys.device)).view(r, q, k, g, d).permute(2, 0, 1, 3, 4)
         query = query.reshape(k, r, q * g, d)
         shared, own = self._lookup(k, keys.device)
-        key = _gather(keys, own, r)
+        in_place = self._slots[1].view(r, -1) if q == 1 and slotwise.pays(keys, len(self._slots[1])) else None
         scale = options.get("scaling") or d**-0.5
         softcap, sinks = options.get("softcap"), options.get("s_aux")
 
         # torch's fused kernel wins on a GPU and on one long piece; on a CPU, many short ones starve it.
-        if not s and softcap is None and sinks is None and (r == 1 or not query.is_cpu):
-            mask = self._mask(window, g, query)
+        if not s and in_place is None and softcap is None and sinks is None and (r == 1 or not query.is_cpu):
+            key, mask = _gather(keys, own, r), self._mask(window, g, query)
             output = scaled_dot_product_attention(query, key, _gather(values, own, r), mask, scale=scale)
         else:
             query = query.float() * scale  # Scores can be too large for 16 bits to resolve.
-            scores = query @ key.float().mT
+            scores = query @ _gather(keys, own, r).float().mT if in_place is None else slotwise.scores(query, keys, in_place)
             if s:
                 to_shared = query.reshape(k, 1, -1, d) @ _gather(keys, shared, 1).float().mT
                 scores = torch.cat([to_shared.view(k, r, q * g, s), scores], dim=-1)
@@ -93,7 +94,7 @@ class _TileAttention:
             if sinks is not None:
                 sink_scores = sinks.float().view(k, 1, g, 1).repeat(1, 1, q, 1)
                 weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sink_scores)
-            output = self._mix(weights[..., s:], values, own)
+            output = self._mix(weights[..., s:], values, own) if in_place is None else slotwise.mix(weights[..., s:], values, in_place)
             if s:
                 from_shared = weights[..., :s].reshape(k, 1, -1, s) @ _gather(values, shared, 1).float()
                 output = output + from_shared.view(output.shape)
