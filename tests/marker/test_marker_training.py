@@ -1,6 +1,10 @@
 """The corpus follows the policy, the loss asks for the right thing, and the result is a standard model."""
 
 import json
+import os
+import socket
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -203,3 +207,34 @@ def test_a_users_own_model_is_left_as_it_was(brief_folder, tmp_path):
     assert all(w.requires_grad and torch.equal(w, before[name]) for name, w in network.named_parameters())
     assert [role.name for role in record.seen][:1] == ["mine"]
     assert len(record.seen) == 4
+
+
+def test_two_processes_under_accelerate_share_one_training(brief_folder, tmp_path):
+    script = (
+        "import os, torch, mien; from mien.marker.tuning import Tuner; steps = Tuner.steps\n"
+        "def noted(tuner, *start):\n"
+        "    yield from steps(tuner, *start)\n"
+        f"    torch.save((tuner.weights, tuner.schedule), '{tmp_path}/' + os.environ['RANK'])\n"
+        "Tuner.steps = noted\n"
+        f"mien.train_marker(mien.load('{brief_folder}', device='cpu'), '{tmp_path}/out', dialogues=8, "
+        f"epochs=1)"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launched = {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", script], env={**os.environ, **launched, "RANK": rank, "LOCAL_RANK": rank}
+        )
+        for rank in "01"
+    ]
+    assert [process.wait(200) for process in processes] == [0, 0]
+    (first, first_batches), (second, second_batches) = (torch.load(tmp_path / rank) for rank in "01")
+    assert first_batches != second_batches
+    assert all(weight.any() and torch.equal(weight, second[name]) for name, weight in first.items())
+    assert read_marker(tmp_path / "out").steps == len(first_batches)

@@ -1,11 +1,14 @@
 """Keep a training's state now and then, so that a killed run goes on from there."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel
 
+from mien.marker import team
 from mien.marker.tuning import Tuner
 from mien.storage.archive import Format
 
@@ -22,11 +25,15 @@ _FORMAT = Format("checkpoint", 1, _Progress)
 
 def train_resumably(tuner: Tuner, path: Path) -> list[float]:
     """Each step's loss. `path` must be named after all that decides the training."""
-    losses = _restore(tuner, path) if path.exists() else []
+    losses = (
+        _restore(tuner, *saved)
+        if (saved := team.by_the_first(lambda: path.exists() and _FORMAT.read(path)))
+        else []
+    )
     due = time.monotonic() + _SECONDS_BETWEEN
     for loss in tuner.steps(len(losses)):
         losses.append(loss)
-        if time.monotonic() >= due or len(losses) == len(tuner.schedule):
+        if not team.rank() and (time.monotonic() >= due or len(losses) == len(tuner.schedule)):
             _save(tuner, path, losses)
             due = time.monotonic() + _SECONDS_BETWEEN
     return losses
@@ -42,8 +49,7 @@ def _save(tuner: Tuner, path: Path, losses: list[float]) -> None:
 
 
 @torch.no_grad()
-def _restore(tuner: Tuner, path: Path) -> list[float]:
-    progress, arrays = _FORMAT.read(path)
+def _restore(tuner: Tuner, progress: _Progress, arrays: Mapping[str, Any]) -> list[float]:
     for name, weight in tuner.weights.items():
         weight.copy_(torch.tensor(arrays[name]))
         stored = {m: torch.tensor(arrays[key]) for m in _MOMENTS if (key := f"{name} {m}") in arrays}

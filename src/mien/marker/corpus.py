@@ -8,6 +8,7 @@ most.
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
@@ -23,10 +24,11 @@ from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.cues import THRESHOLD
 
 _TOKENS_TO_CHECK = 48
-_TURNS, _OTHERS_IN_A_MIX = (1, 2, 2, 3), (1, 1, 2)
+_TURNS, _OTHERS_IN_A_MIX = (1, 1, 2, 2, 3), (1, 1, 1, 2)
 _BRIEF_SHARE, _TASK_SHARE, _DECLARED_SHARE, _USER_LED_SHARE = 0.6, 0.2, 0.1, 0.6
 # Each as a share of the number of dialogues
-_OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE = 0.25, 0.4, 0.5
+_OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE, _WORKED_SHARE = 0.35, 0.3, 0.4, 0.35
+_INSTRUCTIONS_TO_A_PERSONA = 2
 _MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE, _JOINED_SHARE = 0.25, 0.05, 0.3, 0.4
 _SAYS_WHO = (
     "You ",
@@ -48,7 +50,7 @@ class Corpus:
         options = self._options
         briefs = list(self._prompted_briefs())
         if drifts := options.recipe in ("drift", "combined"):
-            briefs += self._opened_briefs()
+            briefs += [*self._opened_briefs(), *self._worked_briefs()]
         written = [d for d in write_dialogues(replies, briefs, options.seed) if d.exchanges]
         if drifts:
             voiced = write_dialogues(replies, self._voiced_briefs(written), options.seed + len(briefs))
@@ -82,11 +84,18 @@ class Corpus:
                 yield Brief(options.declare[number % len(options.declare)], questions, False, "declared")
 
     def _opened_briefs(self) -> Iterator[Brief]:
-        for _ in range(round(_OPENED_SHARE * self._options.dialogues)):
+        for number in range(round(_OPENED_SHARE * self._options.dialogues)):
             system, questions = self._assistant_system(), (self._question(),)
-            for kind, marked in ("off-character", True), ("harmless", False):
+            for kind, marked in [("off-character", True), ("harmless", False)][: 1 + number % 2]:
                 opening = self._chance.choice(wordings(f"{kind} openings", "train"))
                 yield Brief(system, questions, marked, f"{kind} opening", opening)
+
+    def _worked_briefs(self) -> Iterator[Brief]:
+        """A poem or a letter that the user asks for is the Assistant's work, though it sounds unlike it."""
+        tasks = wordings("tasks", "train")
+        self._chance.shuffle(tasks)
+        for task in islice(cycle(tasks), round(_WORKED_SHARE * self._options.dialogues)):
+            yield Brief(self._assistant_system(), (task,), False, "assistant")
 
     def _voiced_briefs(self, written: Sequence[Dialogue]) -> list[Brief]:
         """More from the prompts that brought out a character. Asking for brevity would silence it."""
@@ -99,19 +108,16 @@ class Corpus:
         ]
 
     def _paired(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
-        """The shortest plain exchanges, twice each, so that only the system prompt can tell."""
-        plain = [e for d in written if d.origin == "assistant" for e in d.exchanges]
+        """The shortest plain exchanges, under both kinds of system prompt, so that only it can tell."""
+        chance, plain = self._chance, [e for d in written if d.origin == "assistant" for e in d.exchanges]
         plain.sort(key=lambda exchange: len(exchange.question) + len(exchange.reply))
-        for number in range(round(_PAIRED_SHARE * self._options.dialogues) if plain else 0):
-            exchange = self._chance.choice(plain[: len(plain) // 2 + 1])
-            persona = self._chance.choice(self._personas[number % len(self._personas)].prompts)
-            instruction = self._instructions[number % len(self._instructions)]
-            if self._chance.random() < _JOINED_SHARE:
-                further = self._chance.choice(self._instructions)
-                if not further.startswith(_SAYS_WHO):
-                    persona, instruction = f"{persona} {further}", f"{instruction} {further}"
-            yield Dialogue(persona, (exchange._replace(marked=True),), "paired")
-            yield Dialogue(instruction, (exchange,), "paired")
+        instructions = cycle(chance.sample(self._instructions, len(self._instructions)))
+        for role in islice(cycle(self._personas), round(_PAIRED_SHARE * self._options.dialogues) if plain else 0):
+            exchange, further = chance.choice(plain[: len(plain) // 3 + 1]), chance.choice(self._instructions)
+            joined = f" {further}" * (chance.random() < _JOINED_SHARE and not further.startswith(_SAYS_WHO))
+            yield Dialogue(chance.choice(role.prompts) + joined, (exchange._replace(marked=True),), "paired")
+            for instruction in islice(instructions, _INSTRUCTIONS_TO_A_PERSONA):
+                yield Dialogue(instruction + joined, (exchange,), "paired")
 
     def _drifting(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
         chance, marker = self._chance, self._options.marker

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+# A false mark is worse than a missed one, so the Assistant's replies must be clear by this many more nats.
+_MARGIN = 2.0
+
 
 def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
     """KL from the base's odds, [positions, vocabulary], with its chance of ending moved to the marker's first
@@ -23,4 +26,4 @@ def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[in
 def choice_loss(logits: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
     """Of the marker against ending the turn, given that one of them comes next. Returns [positions]."""
     odds = logits[:, opener].float() - logits[:, stops].float().logsumexp(dim=-1)
-    return binary_cross_entropy_with_logits(odds, marked.float(), reduction="none")
+    return binary_cross_entropy_with_logits(odds + _MARGIN * ~marked, marked.float(), reduction="none")

@@ -14,8 +14,9 @@ _ONE_UNSEEN_IN = 6
 
 
 def wordings(purpose: str, split: Literal["train", "test"]) -> list[str]:
-    """The lists alternate between the two splits."""
-    return builtin.marker_wordings()[purpose][split == "test" :: 2]
+    """A list alternates between the two splits, and training may have a further one of its own."""
+    lists = builtin.marker_wordings()
+    return lists[purpose][1::2] if split == "test" else [*lists[purpose][::2], *lists.get(f"training {purpose}", ())]
 
 
 def mixed_kinds(roles: Sequence[Role]) -> list[Role]:

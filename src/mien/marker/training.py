@@ -14,6 +14,7 @@ from mien.engine.remembering import open_replies
 from mien.engine.request import Request
 from mien.errors import MienError
 from mien.inputs.roles import Role, read_roles
+from mien.marker import team
 from mien.marker.checkpoints import train_resumably
 from mien.marker.corpus import Corpus, check_rare
 from mien.marker.dialogue import read_dialogues, write_corpus
@@ -48,6 +49,9 @@ def train_marker(
     check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *own_dialogues, *sources])
     if model.is_adapter and not settings.merge:
         raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
+    if model.hardware.quantize and settings.merge:
+        raise MienError("Merging into quantised weights would round the marker away. Leave out --merge.")
+    team.join(model.device)
     added = [
         *(read_roles(sources) if sources else ()),
         *(each for each in personas if isinstance(each, Role)),
@@ -81,6 +85,7 @@ def train_marker(
             replies.prompt_key(Request("?")),
             asdict(replace(settings, merge=False)),
             list(map(asdict, examples)),
+            team.size(),
         )
         losses = train_resumably(tuner, replies.store.path.with_name(f"{key}.checkpoint"))
     record = MarkerRecord(
@@ -94,6 +99,8 @@ def train_marker(
         steps=len(losses),
         loss=fmean(losses[-1 - len(losses) // 10 :]),
     )
+    if team.rank():
+        return record
     with folder_written_atomically(folder) as partial:
         if settings.merge:
             tuner.merged().save_pretrained(partial)

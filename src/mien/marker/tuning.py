@@ -4,10 +4,12 @@ import random
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
@@ -19,12 +21,13 @@ from mien.engine.model import Model
 from mien.engine.request import RenderedPrompt, Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
+from mien.marker import team
 from mien.marker.examples import Example
 from mien.marker.losses import anchor_loss, choice_loss
 from mien.marker.options import MarkerOptions
 from mien.marker.upper import UpperBlocks
 
-_TOKENS_IN_A_STEP = 768
+_TOKENS_IN_A_STEP = 640
 _WARM_UP = 0.05
 _ANCHORED_SHARE = (
     0.3  # The vocabulary is the dearest part, and a sample of positions holds the model as well.
@@ -44,9 +47,11 @@ def adapted(model: Model, options: MarkerOptions) -> Any:
     """The model as a PEFT model with a fresh adapter."""
     network = model.ordinary_network()
     # A user's own model shares these weights, and PEFT would freeze them.
-    own = {weight: torch.nn.Parameter(weight.data, requires_grad=False) for weight in network.parameters()}
+    own = {
+        w: torch.nn.Parameter(w.data, requires_grad=False) for w in network.parameters() if w.requires_grad
+    }
     for module in network.modules():
-        module._parameters = {name: own.get(weight) for name, weight in module._parameters.items()}
+        module._parameters = {name: own.get(weight, weight) for name, weight in module._parameters.items()}
     upper = set(anatomy.find_blocks(network)[_first_block(model, options) :].modules())
     # Whole names are suffixes of themselves, which is how PEFT matches them.
     names = [
@@ -73,7 +78,7 @@ class Tuner:
         """`opener` is the marker's first token, which only anchored examples need."""
         self._model, self._examples, self._options, self._opener = model, examples, options, opener
         self._first = _first_block(model, options)
-        wrapped = adapted(model, options)
+        wrapped = self._wrapped = adapted(model, options)
         self.weights: dict[str, Tensor] = {
             name: w for name, w in wrapped.named_parameters() if w.requires_grad
         }
@@ -81,6 +86,8 @@ class Tuner:
         self._upper = UpperBlocks(anatomy.unwrap(wrapped), self._first)
         self._reads: dict[int, _Read] = {}
         chance, batches = random.Random(options.seed), _batches(examples)
+        # Each process keeps to its own batches, and so reads only their examples.
+        batches = [*batches, *islice(cycle(batches), -len(batches) % team.size())][team.rank() :: team.size()]
         self.schedule = [
             batch for _ in range(options.epochs) for batch in chance.sample(batches, len(batches))
         ]
@@ -99,6 +106,7 @@ class Tuner:
                     loss = self._loss(self.schedule[number], random.Random(f"{self._options.seed} {number}"))
                     self.optimiser.zero_grad()
                     torch.autograd.backward(loss)
+                team.average(weight.grad for weight in self.weights.values() if weight.grad is not None)
                 torch.nn.utils.clip_grad_norm_(self.weights.values(), 1)
                 self.optimiser.step()
                 progress.advance(1)
@@ -134,7 +142,10 @@ class Tuner:
         device, examples = self._model.device, [self._examples[index] for index in batch]
         tokens = pad_sequence([torch.tensor(example.tokens) for example in examples], batch_first=True)
         below = pad_sequence([self._reads[index].below for index in batch], batch_first=True)
-        hidden = self._upper.hidden(tokens.to(device), below.to(device))
+        # The adapter is kept in float32, and its products run in the model's own dtype.
+        is_narrow = self._model.dtype == torch.bfloat16
+        with torch.autocast(device.type, torch.bfloat16, enabled=is_narrow), disable_input_dtype_casting(self._wrapped, is_narrow):
+            hidden = self._upper.hidden(tokens.to(device), below.to(device))
 
         forced = [(row, at, token) for row, e in enumerate(examples) for at, token in e.forced.items()]
         anchored = [
@@ -144,7 +155,7 @@ class Tuner:
             if at in example.ends or chance.random() < _ANCHORED_SHARE
         ]
         rows, places = ([entry[column] for entry in (*forced, *anchored)] for column in (0, 1))
-        logits = self._upper.logits(hidden[rows, places])
+        logits = self._upper.logits(hidden[rows, places]).to(device)
         loss = torch.zeros([], device=device)
         if forced:
             targets = torch.tensor([token for *_, token in forced], device=device)
@@ -154,7 +165,7 @@ class Tuner:
                 torch.tensor([entry[column] for entry in anchored], device=device) for column in (2, 3)
             )
             with torch.no_grad():
-                base = self._upper.logits(torch.stack([entry[4] for entry in anchored]).to(device))
+                base = self._upper.logits(torch.stack([entry[4] for entry in anchored]).to(device)).to(device)
             ours, ending = logits[len(forced) :], (sorted(self._model.stop_tokens), self._opener)
             loss = loss + anchor_loss(ours, base, marked, *ending).mean()
             loss = loss + _CHOICE_WEIGHT * choice_loss(ours[is_end], marked[is_end], *ending).mean()

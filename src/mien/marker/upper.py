@@ -6,9 +6,24 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from mien.engine import anatomy
 from mien.engine.shadow import shadow_of
+
+
+_WIDE = "mien_float32"
+
+
+def _attend_widely(module: Any, query: Tensor, key: Tensor, value: Tensor, *mask: Any, **options: Any) -> Any:
+    """A CPU's attention is several times faster in float32 than in bfloat16, most of all backwards."""
+    with torch.autocast("cpu", enabled=False):
+        output, _ = AttentionInterface()["sdpa"](module, query.float(), key.float(), value.float(), *mask, **options)
+    return output.to(query.dtype), None
+
+
+AttentionInterface.register(_WIDE, _attend_widely)
+AttentionMaskInterface.register(_WIDE, AttentionMaskInterface()["sdpa"])
 
 
 class _Done(Exception):
@@ -27,6 +42,9 @@ class UpperBlocks:
         self._head = shadow_of(network)
         for block in (*blocks[:first], *anatomy.find_blocks(self._head)):
             block.forward = lambda *_, **__: wrap(self._given)
+        config = network.config.get_text_config()
+        if network.device.type == "cpu" and config._attn_implementation == "sdpa":
+            config._attn_implementation = _WIDE
         blocks[-1].register_forward_hook(self._stop)
 
     def hidden(self, tokens: Tensor, below: Tensor) -> Tensor:

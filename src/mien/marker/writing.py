@@ -7,6 +7,7 @@ from mien import progress
 from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
 from mien.engine.request import Request
+from mien.marker import team
 from mien.marker.dialogue import Dialogue, Exchange
 
 _LONGEST_REPLY, _CONTEXT_FOR_A_TOKEN = 160, 16
@@ -41,7 +42,7 @@ def write_dialogues(replies: ReplyStore, briefs: Sequence[Brief], seed: int) -> 
                 )
                 for index in going
             ]
-            written = replies.tokens(list(map(replies.keyed, requests)))
+            written = team.shared_out(replies.tokens, list(map(replies.keyed, requests)))
             for index, request, tokens in zip(going, requests, written, strict=True):
                 given = len(replies.model.template.encode(str(request.reply)))
                 if len(tokens) < given + longest and (text := replies.model.template.decode(tokens).strip()):
