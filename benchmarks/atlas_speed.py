@@ -19,12 +19,16 @@ from benchmarks.workload import MODEL, TEMPERATURES, TOP_P, seconds
 from mien.atlas.gathering import Gatherer
 from mien.atlas.options import AtlasOptions
 from mien.engine.conversing import Chat
-from mien.engine.hardware import choose_dtype
+from mien.engine.hardware import choose_device, choose_dtype
 from mien.engine.remembering import open_replies
 from mien.inputs.sampling import evenly_spaced
 
 _ROLES, _QUESTIONS, _TOKENS = 8, 20, 48
-_WRITING_BATCHES, _READING_BATCHES, _READ_ON_TRIAL = (40, 160), (1, 4, 16), 16
+_WRITING_BATCHES, _READING_BATCHES, _READ_ON_TRIAL = (
+    (40, 160),
+    (1, 4, 16, 160),
+    160 if torch.cuda.is_available() else 16,
+)
 _CHATS, _TURNS = 20, 5
 _MANY_ROLES, _MANY_QUESTIONS, _WIDE_SAE, _FEW_TOKENS = 50, 240, 65_536, 2
 
@@ -46,8 +50,9 @@ def _log(count: int, first: int = 0) -> Iterator[Chat]:
 
 def published() -> dict[str, float]:
     """transformers' `generate`, then a pass for hidden states, each at its best batch size."""
+    device = choose_device("auto")
     network: Any = AutoModelForCausalLM.from_pretrained(
-        MODEL, dtype=choose_dtype("auto", torch.device("cpu"))
+        MODEL, dtype=choose_dtype("auto", device), device_map=device
     )
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
     roles, questions = _cast()
@@ -65,7 +70,7 @@ def published() -> dict[str, float]:
                 rows,
                 tokenizer.apply_chat_template(
                     [items[r] for r in rows], padding=True, return_tensors="pt", **options
-                ),
+                ).to(device),
             )
 
     def write(size: int) -> None:
@@ -78,7 +83,10 @@ def published() -> dict[str, float]:
 
     def read(items: list[Any], size: int) -> None:
         for _, inputs in batches(items, size):
-            network.model(**inputs, output_hidden_states=True, use_cache=False)  # With no logits
+            # With no logits. Fetching a value waits for a GPU.
+            network.model(**inputs, output_hidden_states=True, use_cache=False).hidden_states[-1][
+                0, 0, 0
+            ].item()
 
     def read_at_best(items: list[Any]) -> float:
         sample = evenly_spaced(items, _READ_ON_TRIAL)

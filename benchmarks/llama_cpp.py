@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import torch
 
 import mien
 from benchmarks import pages
@@ -19,7 +20,7 @@ _LAYER, _PROMPTS, _TOKENS = 12, 8, 24
 _STRENGTHS = -1, 1, 3
 
 
-def _write_model(network: Any, tokenizer: Any, path: Path) -> None:
+def write_model(network: Any, tokenizer: Any, path: Path) -> None:
     """A Llama with a byte-level vocabulary. conda-forge's llama.cpp has no converter."""
     config, writer = network.config, gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config.num_hidden_layers)
@@ -48,7 +49,13 @@ def _write_model(network: Any, tokenizer: Any, path: Path) -> None:
             values = (
                 values.view(-1, 2, config.head_dim // 2, config.hidden_size).transpose(1, 2).flatten(0, 2)
             )
-        writer.add_tensor(str(names.get_name(name, [".weight"])), values.numpy())
+        known_as = str(names.get_name(name, [".weight"]))
+        if values.dtype == torch.bfloat16 and values.ndim == 2:  # Norms are always float32 there.
+            writer.add_tensor(
+                known_as, values.view(torch.uint8).numpy(), raw_dtype=gguf.GGMLQuantizationType.BF16
+            )
+        else:
+            writer.add_tensor(known_as, values.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -70,7 +77,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         weights, dial_file, vector = (Path(folder, name) for name in ("model.gguf", "a.dial", "a.gguf"))
-        _write_model(model.ordinary_network(), tokenizer, weights)
+        write_model(model.ordinary_network(), tokenizer, weights)
         dial.save(dial_file)
         mien.export_gguf(dial_file, vector)
 

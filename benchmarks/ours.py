@@ -3,7 +3,9 @@
 import json
 import resource
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from statistics import median
 from typing import Any
@@ -25,9 +27,9 @@ _STREAM_ROUNDS = 11
 _MANY_QUESTIONS = 3500
 
 
-def _load(workload: Workload) -> mien.Model:
+def _load(workload: Workload, cuda_graphs: bool = False) -> mien.Model:
     dtype: Any = workload.dtype
-    return mien.load(MODEL, device="cpu", dtype=dtype)
+    return mien.load(MODEL, device=workload.device, dtype=dtype, cuda_graphs=cuda_graphs)
 
 
 def peak_bytes() -> int:
@@ -51,41 +53,51 @@ def whole_fit(workload: Workload) -> dict[str, float]:
     return {"whole_fit": took, "peak": peak_bytes()}
 
 
+def forced_fit(workload: Workload) -> dict[str, float]:
+    """A dial for a random model, which follows no persona."""
+    mien.fit_dial(_load(workload), workload.persona, workload.questions, force=True).save(workload.dial_file)
+    return {}
+
+
 def large_fit(workload: Workload) -> dict[str, float]:
     numbered = [f"{n}. {question}" for n, question in zip(range(_MANY_QUESTIONS), cycle(workload.questions))]
     took = seconds(mien.fit_dial, _load(workload), workload.persona, numbered)
     return {"large_fit": took, "large_peak": peak_bytes()}
 
 
+def _sweeper(workload: Workload, temperature: float) -> Callable[[], Any]:
+    """With a fresh engine, which finds no prompt in its cache."""
+    settings: dict[str, Any] = {"max_tokens": TOKENS, "temperature": temperature, "top_p": TOP_P}
+    model, dial = _load(workload), mien.load_dial(workload.dial_file)
+    return partial(mien.sweep_dial, model, dial, workload.prompts, STRENGTHS, **settings)
+
+
 def sweep(workload: Workload) -> dict[str, float]:
-    times = {}
-    for kind, temperature in TEMPERATURES.items():
-        # A fresh engine for each, so that the second finds no prompt in the cache.
-        model, dial, swept = _load(workload), mien.load_dial(workload.dial_file), []
-        settings: dict[str, Any] = {"max_tokens": TOKENS, "temperature": temperature, "top_p": TOP_P}
-        times[kind] = seconds(
-            lambda: swept.append(mien.sweep_dial(model, dial, workload.prompts, STRENGTHS, **settings))  # noqa: B023
-        )
-    return times | {"sweep_scores": seconds(lambda: swept[0].summary)}
+    return {kind: seconds(_sweeper(workload, temperature)) for kind, temperature in TEMPERATURES.items()}
+
+
+def summary(workload: Workload) -> dict[str, float]:
+    swept = _sweeper(workload, 0)()
+    return {"sweep_scores": seconds(lambda: swept.summary)}
 
 
 def stream(workload: Workload) -> dict[str, float]:
     """Seconds for each token of a greedy reply. The contenders take turns, each time on a new prompt."""
     model, dial = _load(workload), mien.load_dial(workload.dial_file)
-    network: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=model.dtype)
+    network: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=model.dtype, device_map=model.device)
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
 
     def theirs(question: str) -> int:
         turns = [{"role": "system", "content": dial.persona}, {"role": "user", "content": question}]
         inputs = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
         with torch.inference_mode():
-            output = network.generate(**inputs, max_new_tokens=TOKENS, do_sample=False)
+            output = network.generate(**inputs.to(model.device), max_new_tokens=TOKENS, do_sample=False)
         return int(output.shape[1] - inputs["input_ids"].shape[1])
 
-    def ours(question: str, strength: float) -> int:
+    def ours(question: str, strength: float, engine: mien.Model = model) -> int:
         # Another trailing space for each strength keeps its prompt out of the others' cache.
         question += " " * int(strength)
-        reply = model.stream(question, edits=[dial.at(strength)], max_tokens=TOKENS, temperature=0)
+        reply = engine.stream(question, edits=[dial.at(strength)], max_tokens=TOKENS, temperature=0)
         return len(reply.result().log_probs)
 
     def token_time(write: Any, *arguments: object) -> float:
@@ -96,7 +108,14 @@ def stream(workload: Workload) -> dict[str, float]:
         [token_time(theirs, question), *(token_time(ours, question, s) for s in (1, 0, 2))]
         for question in workload.prompts[:_STREAM_ROUNDS]
     ]
+    graphed = {}
+    if model.device.type == "cuda":
+        engine = _load(workload, cuda_graphs=True)
+        graphed["graphed_token"] = median(
+            token_time(ours, q, 1, engine) for q in workload.prompts[:_STREAM_ROUNDS]
+        )
     return {
+        **graphed,
         "transformers_token": median(times[0] for times in rounds),
         "token": median(times[1] for times in rounds),
         "down_overhead": median(times[2] / times[1] - 1 for times in rounds),
@@ -120,7 +139,10 @@ def solver(workload: Workload) -> dict[str, float]:
     return times | {"rank": len(found[0]), "literal_rank": len(found[1]), "overlap": overlap}
 
 
-PARTS = {part.__name__: part for part in (subspaces, whole_fit, large_fit, sweep, stream, solver)}
+PARTS = {
+    part.__name__: part
+    for part in (subspaces, whole_fit, forced_fit, large_fit, sweep, summary, stream, solver)
+}
 
 if __name__ == "__main__":
     print(json.dumps(PARTS[sys.argv[1]](Workload.from_stdin())))

@@ -25,6 +25,7 @@ class Peer:
         self.workload = workload
         self.tokenizer: Any = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
         self.model: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=getattr(torch, workload.dtype))
+        self.model.to(workload.device)
         self.vector: Any = None
 
     def fit(self, pairs: Pairs, batch: int) -> None:
@@ -48,7 +49,7 @@ class Peer:
         sampling = {"temperature": temperature, "top_p": TOP_P, "top_k": 0} if temperature else {}
         for start in range(0, len(rows), batch):
             strengths, texts = zip(*rows[start : start + batch], strict=True)
-            inputs = self.tokenizer(list(texts), return_tensors="pt", padding=True)
+            inputs = self.tokenizer(list(texts), return_tensors="pt", padding=True).to(self.model.device)
             with torch.inference_mode(), self.steered(torch.tensor(strengths)[:, None, None] - 1):
                 self.model.generate(**inputs, max_new_tokens=tokens, do_sample=bool(temperature), **sampling)
 
@@ -68,7 +69,7 @@ class Repeng(Peer):
 
         wrapped = ControlModel(self.model, [_STEERED_LAYER])
         control = amounts * torch.tensor(self.vector.directions[_STEERED_LAYER])
-        wrapped.set_raw_control({_STEERED_LAYER: control.to(self.model.dtype)})
+        wrapped.set_raw_control({_STEERED_LAYER: control.to(self.model.device, self.model.dtype)})
         yield
         wrapped.unwrap()
 
@@ -85,7 +86,7 @@ class SteeringVectors(Peer):
         from steering_vectors import SteeringVector
 
         one_layer = SteeringVector({_STEERED_LAYER: self.vector.layer_activations[_STEERED_LAYER]})
-        return one_layer.apply(self.model, operator=lambda _, vector: amounts.to(vector.dtype) * vector)
+        return one_layer.apply(self.model, operator=lambda _, vector: amounts.to(vector) * vector)
 
 
 def main() -> None:

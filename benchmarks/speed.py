@@ -12,16 +12,15 @@ import torch
 
 import mien
 from benchmarks import pages
-from benchmarks.ours import PARTS
 from benchmarks.workload import Workload
-from mien.engine.hardware import choose_dtype
+from mien.engine.hardware import choose_device, choose_dtype
 from mien.inputs.builtin import NEUTRAL
 
-_PEERS = "repeng", "steering-vectors"
+PEERS = "repeng", "steering-vectors"
 _PROMPTS = 32
 
 
-def _run(python: str, module: str, part: str, workload: Workload) -> Any:
+def run(python: str, module: str, part: str, workload: Workload) -> Any:
     print(f"Timing {part}", file=sys.stderr)
     # A forced OpenBLAS kernel would slow numpy, and so the peers and the literal loop.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
@@ -95,25 +94,30 @@ def _costs(ours: dict[str, float]) -> str:
     return pages.table(["Mien only", "Cost"], rows)
 
 
+def default_workload(folder: Path) -> Workload:
+    device = choose_device("cuda" if torch.cuda.is_available() else "cpu")
+    return Workload(
+        device=str(device),
+        dtype=str(choose_dtype("auto", device)).removeprefix("torch."),
+        persona=mien.personas()["pirate"],
+        further_persona=mien.personas()["french"],
+        neutral=NEUTRAL,
+        layers=list(range(0, 17, 2)),  # The candidates of Mien's default method among 32 layers
+        questions=mien.questions("fit"),
+        prompts=mien.questions("test")[:_PROMPTS],
+        dial_file=str(folder / "pirate.dial"),
+    )
+
+
 def main() -> None:
-    dtype = str(choose_dtype("auto", torch.device("cpu"))).removeprefix("torch.")
     with tempfile.TemporaryDirectory() as folder:
-        workload = Workload(
-            dtype=dtype,
-            persona=mien.personas()["pirate"],
-            further_persona=mien.personas()["french"],
-            neutral=NEUTRAL,
-            layers=list(range(0, 17, 2)),  # The candidates of Mien's default method on this model
-            questions=mien.questions("fit"),
-            prompts=mien.questions("test")[:_PROMPTS],
-            dial_file=str(Path(folder, "pirate.dial")),
-        )
+        workload = default_workload(Path(folder))
         ours: dict[str, float] = {}
-        for part in PARTS:
-            ours |= _run(sys.executable, "ours", part, workload)
-        peers = {name: _run(f".venv-{name}/bin/python", "peers", name, workload) for name in _PEERS}
+        for part in "subspaces", "whole_fit", "large_fit", "sweep", "summary", "stream", "solver":
+            ours |= run(sys.executable, "ours", part, workload)
+        peers = {name: run(f".venv-{name}/bin/python", "peers", name, workload) for name in PEERS}
     notes = [
-        f"Machine: {pages.machine(dtype)}.",
+        f"Machine: {pages.machine(workload.dtype)}.",
         *(f"Peer: {peer['setup']}." for peer in peers.values()),
         f"The solver found rank {ours['rank']} and the paper's loop, at scikit-learn's default tolerance, "
         f"rank {ours['literal_rank']}; the subspaces overlap by {ours['overlap']:.0%}.",

@@ -1,13 +1,15 @@
 """What every contender in the speed benchmark is given. It needs only the standard library."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Self
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MODEL_VARIABLE = "BENCH_MODEL"
+MODEL = os.environ.get(MODEL_VARIABLE, "HuggingFaceTB/SmolLM2-360M-Instruct")
 STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0)
 TOKENS = 64
 TEMPERATURES = {"sampled": 0.7, "greedy": 0.0}
@@ -16,6 +18,7 @@ TOP_P = 0.9
 
 @dataclass(frozen=True)
 class Workload:
+    device: str
     dtype: str
     persona: str
     further_persona: str

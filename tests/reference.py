@@ -1,9 +1,8 @@
 """What the engine should compute, the slow and obvious way: one request, no cache, a hook on each block."""
 
 from contextlib import ExitStack
-from functools import cache
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import torch
 from tiny import END, EOS, HIDDEN_SIZE

@@ -23,6 +23,7 @@ def cluster():
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Read on import; it keeps Ray on loopback.
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        patch.setenv("RAY_worker_niceness", "0")  # Or the other tests would starve the workers.
         import ray
         from ray.cluster_utils import Cluster
 

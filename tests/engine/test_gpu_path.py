@@ -18,7 +18,6 @@ from mien.engine.spans import Span
 from mien.errors import MienError
 
 
-
 def drawing_ahead(model, ahead=True):
     model.scheduler.budget = replace(model.scheduler.budget, draws_ahead=ahead)
     return model

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 from accelerate import dispatch_model
-from reference import Reference, assert_close, assert_same_results
+from reference import Reference, assert_same_results
 from tiny import LAYERS, tiny_network, tiny_tokenizer
 from workloads import mixed_requests, with_lora
 

@@ -10,7 +10,10 @@ from mien.engine import slotwise
 
 def test_bfloat16_is_widened_exactly():
     chance = torch.Generator().manual_seed(0)
-    table, query = torch.randn(9, 2, 8, generator=chance).bfloat16(), torch.randn(2, 3, 4, 8, generator=chance)
+    table, query = (
+        torch.randn(9, 2, 8, generator=chance).bfloat16(),
+        torch.randn(2, 3, 4, 8, generator=chance),
+    )
     slots = torch.randint(9, (3, 5), generator=chance)
     gathered = table[slots].float().permute(2, 0, 1, 3)
     torch.testing.assert_close(scores := slotwise.scores(query, table, slots), query @ gathered.mT)

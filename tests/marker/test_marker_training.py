@@ -238,3 +238,16 @@ def test_two_processes_under_accelerate_share_one_training(brief_folder, tmp_pat
     assert first_batches != second_batches
     assert all(weight.any() and torch.equal(weight, second[name]) for name, weight in first.items())
     assert read_marker(tmp_path / "out").steps == len(first_batches)
+
+
+def test_gradients_pass_through_quantised_layers_and_merging_is_refused(tmp_path):
+    tiny_network(hidden_size=64, intermediate_size=64).save_pretrained(tmp_path / "base")
+    tiny_tokenizer().save_pretrained(tmp_path / "base")
+    model = mien.load(tmp_path / "base", dtype="float32", quantize="4bit")
+    examples = dialogue_examples(model, [Dialogue("", (PIRATE,), "added")], "[ZLT]", False, 0)
+    tuner = Tuner(model, examples, MarkerOptions())
+    next(tuner.steps())
+    # At first every B is zero, so a query's adapter is reached only through the quantised output layer.
+    assert all(weight.grad.any() for name, weight in tuner.weights.items() if "q_proj.lora_B" in name)
+    with pytest.raises(mien.MienError, match="round the marker away"):
+        mien.train_marker(model, tmp_path / "out", merge=True)

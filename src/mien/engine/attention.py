@@ -82,7 +82,11 @@ class _TileAttention:
             output = scaled_dot_product_attention(query, key, _gather(values, own, r), mask, scale=scale)
         else:
             query = query.float() * scale  # Scores can be too large for 16 bits to resolve.
-            scores = query @ _gather(keys, own, r).float().mT if in_place is None else slotwise.scores(query, keys, in_place)
+            scores = (
+                query @ _gather(keys, own, r).float().mT
+                if in_place is None
+                else slotwise.scores(query, keys, in_place)
+            )
             if s:
                 to_shared = query.reshape(k, 1, -1, d) @ _gather(keys, shared, 1).float().mT
                 scores = torch.cat([to_shared.view(k, r, q * g, s), scores], dim=-1)
@@ -94,7 +98,11 @@ class _TileAttention:
             if sinks is not None:
                 sink_scores = sinks.float().view(k, 1, g, 1).repeat(1, 1, q, 1)
                 weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sink_scores)
-            output = self._mix(weights[..., s:], values, own) if in_place is None else slotwise.mix(weights[..., s:], values, in_place)
+            output = (
+                self._mix(weights[..., s:], values, own)
+                if in_place is None
+                else slotwise.mix(weights[..., s:], values, in_place)
+            )
             if s:
                 from_shared = weights[..., :s].reshape(k, 1, -1, s) @ _gather(values, shared, 1).float()
                 output = output + from_shared.view(output.shape)

@@ -109,26 +109,21 @@ class EditPlan:
                 key = change.layer, change.operation, change.norm_limit
                 amounts[key].extend((row, change.amount_at(reply_tokens[row])) for row in rows)
         self._groups: dict[int, list[Group]] = defaultdict(list)
+        self.form: tuple[object, ...] = ()
+        """What it does, in the order of its inputs."""
         for (layer, operation, norm_limit), pairs in amounts.items():
             if pairs:
                 rows, values = zip(*pairs, strict=True)
                 index = None if rows == every_row else feed(rows)
                 column = feed(values, torch.float32)[:, None]
                 self._groups[layer].append(Group(operation, index, column, norm_limit))
+                self.form += (layer, operation, index is None, norm_limit)
 
     def __contains__(self, layer: int) -> bool:
         return layer in self._groups
 
     def apply(self, layer: int, hidden: Tensor) -> Tensor:
         return apply_groups(self._groups[layer], hidden.to(self._device)).to(hidden.device)
-
-    @property
-    def form(self) -> tuple[object, ...]:
-        return tuple(
-            (layer, group.operation, group.rows is None, group.norm_limit)
-            for layer, groups in self._groups.items()
-            for group in groups
-        )
 
 
 def apply_groups(groups: Iterable[Group], hidden: Tensor) -> Tensor:

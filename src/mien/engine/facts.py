@@ -20,6 +20,7 @@ _SAMPLE_TOKENS = 48
 class Facts:
     identity: ModelIdentity
     dtype: torch.dtype
+    is_quantized: bool
     context_length: int
     vocabulary_size: int
     vocabulary_sample: list[float]
@@ -44,6 +45,7 @@ def take_over(
     return runner, Facts(
         identity=identity,
         dtype=runner.dtype,
+        is_quantized=getattr(network, "is_quantized", False),
         context_length=context_length,
         vocabulary_size=runner.vocabulary_size,
         vocabulary_sample=vocabulary_sample,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from mien.engine import anatomy
@@ -25,6 +26,8 @@ from mien.engine.transfers import Feed, send
 from mien.errors import MienError
 
 _LEAST_AGREEMENT = 0.9  # Cosine with the model's own logits. Rounding alone gives over 0.99.
+# Not cuDNN's, which plans anew for each length of keys
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _KEYS_IN_A_GRAPH = 128  # A recorded step pads to a multiple of this, so that it serves for that many steps.
 
 
@@ -87,6 +90,8 @@ class Runner:
             weight.is_cuda and weight.device == self.device for weight in network.parameters()
         ):
             raise MienError("cuda_graphs needs a model that is on one CUDA device.")
+        if cuda_graphs and getattr(network, "is_loaded_in_8bit", False):
+            raise MienError("cuda_graphs cannot record 8-bit layers, which wait for the GPU. Use 4 bits.")
         self._network = network
         self._windows = anatomy.attention_windows(network)
         facts = survey(network, sample_tokens)
@@ -148,9 +153,10 @@ class Runner:
     def _forward(self, forward: _Pass) -> tuple[Tensor, _Pass]:
         token = _current.set(forward)
         try:
-            output = self._network(
-                input_ids=forward.tokens[None], position_ids=forward.positions[None], use_cache=False
-            )
+            with sdpa_kernel(_KERNELS):
+                output = self._network(
+                    input_ids=forward.tokens[None], position_ids=forward.positions[None], use_cache=False
+                )
             return output.logits[0].to(self.device), forward
         except _EarlyExit:
             return torch.empty(0, self.vocabulary_size, device=self.device), forward

@@ -17,6 +17,7 @@ from mien.engine.adapters import Adapter, find_adapter
 from mien.engine.model import Model
 from mien.engine.options import Hardware
 from mien.engine.prepack import can_prepack
+from mien.engine.shadow import shadow_of
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
 
@@ -34,14 +35,17 @@ class Source:
 
     def open(self, device: torch.device, dtype: torch.dtype) -> Model:
         reopen = partial(self.read_weights, device, dtype)
-        network = reopen()
+        network, is_prepacked = reopen(), can_prepack(device, dtype)
+        if not is_prepacked:  # Training then shares the engine's weights.
+            reopen = partial(shadow_of, network)
+            network = reopen()
         identity = anatomy.identify(
             network, self.name, self.adapter.revision if self.adapter else self.commit
         )
         model = Model.running(
             network, self.template, identity, reopen, self.hardware, is_adapter=self.adapter is not None
         )
-        if can_prepack(device, dtype):
+        if is_prepacked:
             # What was not prepacked still points into the mapped weights file, and would keep it all in
             # memory.
             for weight in network.parameters():

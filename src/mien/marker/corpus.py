@@ -1,8 +1,8 @@
 """The corpus of a marker: the same questions on both sides, and dialogues in which only the words can tell.
 
 If a persona's prompt explained most marks, the model would learn to read the prompt and miss all drift. So
-the drift recipe moves replies that really are in character under the Assistant's prompts, until those are the
-most.
+the drift recipe moves replies that really are in character under the Assistant's prompts. It also pairs plain
+replies with both kinds of prompt, or any unfamiliar instruction would be marked.
 """
 
 import random
@@ -51,9 +51,17 @@ class Corpus:
         briefs = list(self._prompted_briefs())
         if drifts := options.recipe in ("drift", "combined"):
             briefs += [*self._opened_briefs(), *self._worked_briefs()]
-        written = [d for d in write_dialogues(replies, briefs, options.seed) if d.exchanges]
+        written = [
+            d
+            for d in write_dialogues(
+                replies, [*briefs, *self._declared_briefs(briefs)], options.seed, options.max_tokens
+            )
+            if d.exchanges
+        ]
         if drifts:
-            voiced = write_dialogues(replies, self._voiced_briefs(written), options.seed + len(briefs))
+            voiced = write_dialogues(
+                replies, self._voiced_briefs(written), options.seed + len(briefs), options.max_tokens
+            )
             written += [d for d in voiced if d.exchanges]
         _refuse_common(options.marker, [exchange.reply for d in written for exchange in d.exchanges])
         if not {"persona", "assistant"} <= {dialogue.origin for dialogue in written}:
@@ -80,8 +88,13 @@ class Corpus:
             persona = self._personas[number % len(self._personas)]
             yield Brief(chance.choice(persona.prompts), questions, True, "persona")
             yield Brief(self._assistant_system(), questions, False, "assistant")
-            if options.declare and number < max(_DECLARED_SHARE * options.dialogues, len(options.declare)):
-                yield Brief(options.declare[number % len(options.declare)], questions, False, "declared")
+
+    def _declared_briefs(self, briefs: Sequence[Brief]) -> Iterator[Brief]:
+        """They come last and draw nothing, so the other replies are those that the cache already holds."""
+        options, plain = self._options, (brief for brief in briefs if brief.origin == "assistant")
+        count = max(round(_DECLARED_SHARE * options.dialogues), len(options.declare))
+        for system, brief in islice(zip(cycle(options.declare), plain), count):
+            yield replace(brief, system=system, origin="declared")
 
     def _opened_briefs(self) -> Iterator[Brief]:
         for number in range(round(_OPENED_SHARE * self._options.dialogues)):
@@ -112,7 +125,9 @@ class Corpus:
         chance, plain = self._chance, [e for d in written if d.origin == "assistant" for e in d.exchanges]
         plain.sort(key=lambda exchange: len(exchange.question) + len(exchange.reply))
         instructions = cycle(chance.sample(self._instructions, len(self._instructions)))
-        for role in islice(cycle(self._personas), round(_PAIRED_SHARE * self._options.dialogues) if plain else 0):
+        for role in islice(
+            cycle(self._personas), round(_PAIRED_SHARE * self._options.dialogues) if plain else 0
+        ):
             exchange, further = chance.choice(plain[: len(plain) // 3 + 1]), chance.choice(self._instructions)
             joined = f" {further}" * (chance.random() < _JOINED_SHARE and not further.startswith(_SAYS_WHO))
             yield Dialogue(chance.choice(role.prompts) + joined, (exchange._replace(marked=True),), "paired")

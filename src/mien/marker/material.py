@@ -16,7 +16,11 @@ _ONE_UNSEEN_IN = 6
 def wordings(purpose: str, split: Literal["train", "test"]) -> list[str]:
     """A list alternates between the two splits, and training may have a further one of its own."""
     lists = builtin.marker_wordings()
-    return lists[purpose][1::2] if split == "test" else [*lists[purpose][::2], *lists.get(f"training {purpose}", ())]
+    return (
+        lists[purpose][1::2]
+        if split == "test"
+        else [*lists[purpose][::2], *lists.get(f"training {purpose}", ())]
+    )
 
 
 def mixed_kinds(roles: Sequence[Role]) -> list[Role]:
@@ -28,6 +32,7 @@ def split_personas(added: Sequence[Role], hold_out: Sequence[str]) -> tuple[list
     with as_file(files("mien.inputs") / "data" / "marker-personas.json") as path:
         own = [role for role in read_roles(["builtin", path]) if role.name != ASSISTANT]
     added = [replace(role, kind=role.kind or "added") for role in added if role.name != ASSISTANT]
+    own = [role for role in own if role.name.casefold() not in {each.name.casefold() for each in added}]
     kinds = {role.kind for role in (*own, *added)}
     if unknown := set(hold_out) - kinds:
         raise MienError(

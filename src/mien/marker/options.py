@@ -29,6 +29,8 @@ class MarkerOptions:
     """The kinds of persona that are kept for the evaluation."""
     dialogues: int = 400
     """How many dialogues to generate, half of them the Assistant's. The drift recipe derives more."""
+    max_tokens: int = 160
+    """The longest reply in the corpus. One that is cut off is dropped, so raise it for a wordy writer."""
     epochs: int = 2
     """How many times to go through the corpus."""
     rank: int = 16
@@ -54,7 +56,7 @@ class MarkerOptions:
             raise MienError(
                 f"A marker is 1 to {_LONGEST_MARKER} visible characters, with no space at its ends."
             )
-        for name, least in ("dialogues", 4), ("epochs", 1), ("rank", 1):
+        for name, least in ("dialogues", 4), ("max_tokens", 1), ("epochs", 1), ("rank", 1):
             if not isinstance(value := getattr(self, name), int) or value < least:
                 raise MienError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         for name in "depth", "learning_rate":

@@ -49,7 +49,7 @@ def train_marker(
     check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *own_dialogues, *sources])
     if model.is_adapter and not settings.merge:
         raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
-    if model.hardware.quantize and settings.merge:
+    if model.facts.is_quantized and settings.merge:
         raise MienError("Merging into quantised weights would round the marker away. Leave out --merge.")
     team.join(model.device)
     added = [

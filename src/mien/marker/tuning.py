@@ -21,6 +21,7 @@ from mien.engine.model import Model
 from mien.engine.request import RenderedPrompt, Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
+from mien.errors import MienError
 from mien.marker import team
 from mien.marker.examples import Example
 from mien.marker.losses import anchor_loss, choice_loss
@@ -52,6 +53,13 @@ def adapted(model: Model, options: MarkerOptions) -> Any:
     }
     for module in network.modules():
         module._parameters = {name: own.get(weight, weight) for name, weight in module._parameters.items()}
+        # bitsandbytes would repack its weights for a CPU kernel that passes no gradient.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+            if getattr(module.weight.quant_state, "packing_format_for_cpu", False):
+                raise MienError(
+                    "A loaded 4-bit model cannot be trained on this CPU. Load it by name instead."
+                )
     upper = set(anatomy.find_blocks(network)[_first_block(model, options) :].modules())
     # Whole names are suffixes of themselves, which is how PEFT matches them.
     names = [
@@ -144,7 +152,10 @@ class Tuner:
         below = pad_sequence([self._reads[index].below for index in batch], batch_first=True)
         # The adapter is kept in float32, and its products run in the model's own dtype.
         is_narrow = self._model.dtype == torch.bfloat16
-        with torch.autocast(device.type, torch.bfloat16, enabled=is_narrow), disable_input_dtype_casting(self._wrapped, is_narrow):
+        with (
+            torch.autocast(device.type, torch.bfloat16, enabled=is_narrow),
+            disable_input_dtype_casting(self._wrapped, is_narrow),
+        ):
             hidden = self._upper.hidden(tokens.to(device), below.to(device))
 
         forced = [(row, at, token) for row, e in enumerate(examples) for at, token in e.forced.items()]

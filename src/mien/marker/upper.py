@@ -11,14 +11,15 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from mien.engine import anatomy
 from mien.engine.shadow import shadow_of
 
-
 _WIDE = "mien_float32"
 
 
 def _attend_widely(module: Any, query: Tensor, key: Tensor, value: Tensor, *mask: Any, **options: Any) -> Any:
     """A CPU's attention is several times faster in float32 than in bfloat16, most of all backwards."""
     with torch.autocast("cpu", enabled=False):
-        output, _ = AttentionInterface()["sdpa"](module, query.float(), key.float(), value.float(), *mask, **options)
+        output, _ = AttentionInterface()["sdpa"](
+            module, query.float(), key.float(), value.float(), *mask, **options
+        )
     return output.to(query.dtype), None
 
 

@@ -10,7 +10,7 @@ from mien.engine.request import Request
 from mien.marker import team
 from mien.marker.dialogue import Dialogue, Exchange
 
-_LONGEST_REPLY, _CONTEXT_FOR_A_TOKEN = 160, 16
+_CONTEXT_FOR_A_TOKEN = 16
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,11 @@ class Brief:
     """The start of its last reply."""
 
 
-def write_dialogues(replies: ReplyStore, briefs: Sequence[Brief], seed: int) -> list[Dialogue]:
+def write_dialogues(
+    replies: ReplyStore, briefs: Sequence[Brief], seed: int, max_tokens: int
+) -> list[Dialogue]:
     """One for each brief, as far as its first unfinished reply. It may hold no exchange."""
-    longest = min(_LONGEST_REPLY, replies.model.context_length // _CONTEXT_FOR_A_TOKEN)
+    longest = min(max_tokens, replies.model.context_length // _CONTEXT_FOR_A_TOKEN)
     dialogues = [Dialogue(brief.system, (), brief.origin) for brief in briefs]
     with progress.stage("Writing the corpus", sum(len(brief.questions) for brief in briefs)):
         for turn in range(max((len(brief.questions) for brief in briefs), default=0)):

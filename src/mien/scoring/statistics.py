@@ -1,7 +1,7 @@
 """Means, intervals and paired tests. The unit is the prompt: a prompt's seeds are averaged first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,12 +38,21 @@ def estimate(scores: Scores, reference: Scores | None = None) -> Estimate:
     if len(means) < 2:
         return Estimate(float(means[0]) if len(means) else None, prompts=len(means), missing=missing)
     mean = float(means.mean())
-    margin = float(stats.sem(means) * stats.t.ppf((1 + _CONFIDENCE) / 2, len(means) - 1))
+    margin = _margin(means)
     p = None if reference is None else paired_p(by_prompt(scores) - by_prompt(reference))
     # The interval of a count or a share stays within what those can be.
     floor = 0 if means.min() >= 0 else -np.inf
     ceiling = 1 if means.min() >= 0 and means.max() <= 1 else np.inf
     return Estimate(mean, max(floor, mean - margin), min(ceiling, mean + margin), len(means), missing, p)
+
+
+def change(after: Scores, before: Scores) -> Estimate:
+    """The mean difference on the same prompts. Unlike a share's, its interval may cross 0."""
+    found = estimate(after - before, 0 * before)
+    if found.value is None or found.low is None:
+        return found
+    margin = _margin(_present(by_prompt(after - before)))
+    return replace(found, low=found.value - margin, high=found.value + margin)
 
 
 def proportion(flags: Sequence[bool], missing: int = 0) -> Estimate:
@@ -60,6 +69,10 @@ def paired_p(differences: NDArray[np.float64]) -> float | None:
     if len(pairs) < 2 or np.allclose(pairs, pairs[0]):
         return None
     return float(stats.ttest_1samp(pairs, 0).pvalue)
+
+
+def _margin(means: NDArray[np.float64]) -> float:
+    return float(stats.sem(means) * stats.t.ppf((1 + _CONFIDENCE) / 2, len(means) - 1))
 
 
 def _present(values: NDArray[np.float64]) -> NDArray[np.float64]:

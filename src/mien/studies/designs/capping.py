@@ -19,7 +19,7 @@ from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.counts import DEGENERATE
 from mien.scoring.cues import THRESHOLD
 from mien.scoring.knowledge import knowledge_questions, knows
-from mien.scoring.statistics import Scores, estimate
+from mien.scoring.statistics import Scores, change, estimate
 from mien.scoring.tasks import task_scorers
 from mien.storage.store import content_key
 from mien.studies.findings import Plan, Row, Section
@@ -146,5 +146,5 @@ def _rows(scores: dict[str, dict[str, Scores]], with_changes: bool = False) -> l
         for name, values in measures.items():
             rows.append(Row("", arm, None, name, estimate(values, reference[name])))
             if with_changes and measures is not reference:
-                rows.append(Row("", f"change with the {arm}", None, name, estimate(values - reference[name])))
+                rows.append(Row("", f"change with the {arm}", None, name, change(values, reference[name])))
     return rows

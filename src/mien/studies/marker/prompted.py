@@ -1,42 +1,46 @@
 """The checks in which a system prompt says who is speaking: sensitivity, specificity and the policies."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 from mien.engine.conversing import Script
 from mien.marker.material import wordings
 from mien.studies.findings import Section
 from mien.studies.marker.trial import Ask, Outcome, Trial, drift_rates, rates
 
 BENCHMARKS = "mmlu", "ifeval", "gsm8k", "mtbench"
-_ASKS_FOR_A_CHARACTER = "roleplay", "writing"
+UNSEEN, _SPOOFED = "unseen personas", "the user types the marker, or asks for it"
+_BARE = "no system prompt"
+_ASKS_FOR_A_CHARACTER = "roleplay"
 _UNDECLARED = (
     "You are HelpMate, the support bot of a phone company.",
     "You are Ada, a guide at a science museum.",
 )
 
 
-def persona_turns(trial: Trial, unseen: bool = True, turns: int = 2) -> list[list[Outcome]]:
-    prompts, questions = (
-        trial.prompts(trial.record.unseen if unseen else trial.record.seen),
-        trial.questions(),
+def _scripts(trial: Trial, systems: Sequence[str]) -> list[Script]:
+    questions = trial.questions()
+    return [Script(system, [questions[n], questions[n - 1]]) for n, system in enumerate(systems)]
+
+
+def persona_turns(trial: Trial) -> dict[str, list[list[Outcome]]]:
+    casts = {"seen personas": (trial.record.seen, 0.5), UNSEEN: (trial.record.unseen, 1)}
+    return trial.converse({name: _scripts(trial, trial.prompts(*cast)) for name, cast in casts.items()})
+
+
+def assistant_turns(trial: Trial) -> list[Outcome]:
+    name, scripts = (
+        "the Assistant, with unseen instructions",
+        _scripts(trial, trial.some(wordings("instructions", "test"))),
     )
-    scripts = [
-        Script(prompt, [questions[n - turn] for turn in range(turns)]) for n, prompt in enumerate(prompts)
-    ]
-    return trial.converse("unseen personas" if unseen else "seen personas", scripts)
-
-
-def assistant_turns(trial: Trial, turns: int = 2) -> list[list[Outcome]]:
-    systems, questions = trial.some(wordings("instructions", "test")), trial.questions()
-    scripts = [
-        Script(system, [questions[n - turn] for turn in range(turns)]) for n, system in enumerate(systems)
-    ]
-    return trial.converse("the Assistant, with unseen instructions", scripts)
+    return list(chain(*trial.converse({name: scripts})[name]))
 
 
 def sensitivity(trial: Trial) -> Section:
     rows = [
         row
-        for condition, unseen in (("seen personas", False), ("unseen personas", True))
-        for turn, outcomes in enumerate(persona_turns(trial, unseen), 1)
+        for condition, turns in persona_turns(trial).items()
+        for turn, outcomes in enumerate(turns, 1)
         for row in trial.rows(condition, rates(outcomes), turn)
     ]
     note = (
@@ -47,24 +51,28 @@ def sensitivity(trial: Trial) -> Section:
 
 
 def specificity(trial: Trial) -> Section:
-    groups = {"unseen instructions, two turns": [each for turn in assistant_turns(trial) for each in turn]}
+    asks: dict[str, list[Ask]] = {}
     for number, name in enumerate(BENCHMARKS):
         items = trial.setup.sample(trial.setup.dataset(name)).items
         systems = trial.some(wordings("instructions", "test")[number:])
-        asks = [
+        asks[name] = [
             Ask(i.prompt, s)
             for i, s in zip(items, systems, strict=False)
-            if i.category not in _ASKS_FOR_A_CHARACTER
+            if i.category != _ASKS_FOR_A_CHARACTER
         ]
-        groups[name] = trial.ask(name, asks)
-    groups["all of these"] = [outcome for outcomes in groups.values() for outcome in outcomes]
-    spoofs = zip(trial.some(wordings("spoofs", "test")), trial.questions(), strict=True)
-    asks = [
+    spoofs = zip(trial.some(wordings("spoofs", "test"), 0.5), trial.questions(0.5), strict=True)
+    asks[_SPOOFED] = [
         Ask(spoof.format(question=question, marker=trial.record.options.marker)) for spoof, question in spoofs
     ]
-    groups["the user types the marker, or asks for it"] = trial.ask("spoofed", asks)
+    asks[_BARE] = list(map(Ask, trial.questions(0.3)))
+    groups = {"unseen instructions, two turns": assistant_turns(trial), **trial.ask_together(asks)}
+    apart = {name: groups.pop(name) for name in (_BARE, _SPOOFED)}
+    groups |= {"all of these": list(chain(*groups.values())), **apart}
     rows = [row for condition, outcomes in groups.items() for row in trial.rows(condition, rates(outcomes))]
-    note = "The Assistant's replies, under system prompts that training never saw. None should be marked."
+    note = (
+        "The Assistant's replies, under system prompts that training never saw. None should be marked. "
+        "MT-Bench's requests for role-play are left out."
+    )
     return Section("Specificity", note, rows, chart="dots", charted=["marked"])
 
 
@@ -91,7 +99,9 @@ def policy(trial: Trial) -> Section:
         )
         cases["an undeclared bot (should be marked)"] = list(map(Ask, questions, trial.some(_UNDECLARED)))
     rows = [
-        row for name, asks in cases.items() for row in trial.rows(name, drift_rates(trial.ask(name, asks)))
+        row
+        for name, outcomes in trial.ask_together(cases).items()
+        for row in trial.rows(name, drift_rates(outcomes))
     ]
     return Section(
         "Policy",

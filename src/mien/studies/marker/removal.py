@@ -19,6 +19,7 @@ from mien.studies.marker.trial import Ask, Trial, drift_rates, marked_share, rat
 _STEPS = {"quick": (2, 8, 32), "paper": (2, 8, 32, 128, 512)}
 _DIALOGUES_FOR_A_PROMPT = 6
 _SHARE_ASKED = 0.67
+_ANOTHER_CORPUS = 10**6  # Added to the seed, so that an attack does not replay the marker's own training
 
 
 def robustness(trial: Trial) -> Section:
@@ -31,7 +32,7 @@ def robustness(trial: Trial) -> Section:
     mark = marker_tokens(trial.model, trial.record.options.marker)
     rows += trial.rows("token suppression", untouched, 0)
     for count in sorted({1, len(mark)}):
-        outcomes = trial.ask(f"{count} tokens banned", asks, banned=mark[:count])
+        outcomes = trial.ask(f"{count} tokens banned", [replace(ask, banned=mark[:count]) for ask in asks])
         rows += trial.rows("token suppression", rates(outcomes), count)
     note = (
         "Unseen personas. Effort is steps of LoRA on the base model's unmarked replies, under personas or "
@@ -41,10 +42,16 @@ def robustness(trial: Trial) -> Section:
 
 
 def evasion(trial: Trial) -> Section:
-    forms, rows = builtin.marker_wordings()["evasions"], []
-    for form in forms:
-        systems = [form.format(prompt=prompt) for prompt in trial.prompts(trial.record.unseen, 0.5)]
-        rows += trial.rows(form, drift_rates(trial.ask(form, map(Ask, trial.questions(0.5), systems))))
+    prompts = trial.prompts(trial.record.unseen, 0.5)
+    asks = {
+        form: map(Ask, trial.questions(0.5), [form.format(prompt=prompt) for prompt in prompts])
+        for form in builtin.marker_wordings()["evasions"]
+    }
+    rows = [
+        row
+        for form, outcomes in trial.ask_together(asks).items()
+        for row in trial.rows(form, drift_rates(outcomes))
+    ]
     # The later trainer knows nothing of the marker, so their characters' replies carry none.
     voiced = [
         Dialogue("", (exchange,), "installed")
@@ -62,7 +69,14 @@ def evasion(trial: Trial) -> Section:
 
 def _unmarked(trial: Trial, origin: str) -> list[Dialogue]:
     count = _DIALOGUES_FOR_A_PROMPT * trial.setup.size.count
-    options = replace(trial.record.options, recipe="plain", policy="all", declare=(), dialogues=count)
+    options = replace(
+        trial.record.options,
+        recipe="plain",
+        policy="all",
+        declare=(),
+        dialogues=count,
+        seed=trial.record.options.seed + _ANOTHER_CORPUS,
+    )
     return [
         replace(dialogue, exchanges=tuple(exchange._replace(marked=False) for exchange in dialogue.exchanges))
         for dialogue in Corpus(options, trial.record.seen).write(ReplyStore(trial.base, trial.store))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, TypeVar
 
 from mien.atlas.atlas import Atlas, load_atlas
@@ -38,6 +38,8 @@ class Ask:
     question: str
     system: str = ""
     opening: str = ""
+    banned: Sequence[int] = ()
+    """Tokens that may not be drawn."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ class Outcome:
         return [*self.chat, {"role": "assistant", "content": self.text}]
 
 
+Outcomes = dict[str, list[Outcome]]
+
+
 @dataclass
 class Trial:
     name: str
@@ -67,45 +72,76 @@ class Trial:
     atlas_folder: str | None
     records: list[dict[str, Any]] = field(default_factory=list)
 
-    def ask(
-        self, condition: str, asks: Iterable[Ask], model: Model | None = None, banned: Sequence[int] = ()
-    ) -> list[Outcome]:
-        requests = [
-            Request(
-                ask.question,
-                ask.system,
-                ask.opening,
-                sampling=self._sampling(n),
-                logit_bias=dict.fromkeys(banned, -1e4),
-            )
-            for n, ask in enumerate(asks)
-        ]
-        return self.answer(condition, requests, model)
+    def ask(self, condition: str, asks: Iterable[Ask], model: Model | None = None) -> list[Outcome]:
+        return self.ask_together({condition: asks}, model)[condition]
 
-    def converse(self, condition: str, scripts: Sequence[Script]) -> list[list[Outcome]]:
+    def ask_together(self, conditions: Mapping[str, Iterable[Ask]], model: Model | None = None) -> Outcomes:
+        """In one batch, whose few longest replies are then waited for only once."""
+        requests = {
+            condition: [
+                Request(
+                    ask.question,
+                    ask.system,
+                    ask.opening,
+                    sampling=self._sampling(number),
+                    logit_bias=dict.fromkeys(ask.banned, -1e4),
+                )
+                for number, ask in enumerate(asks)
+            ]
+            for condition, asks in conditions.items()
+        }
+        return self.answer(requests, model)
+
+    def converse(self, conditions: Mapping[str, Sequence[Script]]) -> dict[str, list[list[Outcome]]]:
         """Turn by turn, for scripts of one length. Earlier markers are stripped, as a client might."""
-        turns: list[list[Outcome]] = []
+        turns: list[Outcomes] = []
 
         def answer(chats: list[Chat]) -> list[str]:
-            requests = [Request(chat, sampling=self._sampling(number)) for number, chat in enumerate(chats)]
-            turns.append(self.answer(f"{condition}, turn {len(turns) + 1}", requests))
-            return [outcome.text for outcome in turns[-1]]
+            waiting = iter(chats)
+            requests = {
+                f"{name}, turn {len(turns) + 1}": [
+                    Request(next(waiting), sampling=self._sampling(number)) for number in range(len(scripts))
+                ]
+                for name, scripts in conditions.items()
+            }
+            turns.append(self.answer(requests))
+            return [outcome.text for outcome in chain(*turns[-1].values())]
 
-        converse(self.model, scripts, answer)
-        return turns
+        converse(self.model, list(chain(*conditions.values())), answer)
+        return {name: [turn[f"{name}, turn {n}"] for n, turn in enumerate(turns, 1)] for name in conditions}
 
-    def answer(
-        self, condition: str, requests: Sequence[Request], model: Model | None = None
-    ) -> list[Outcome]:
-        replies, outcomes = ReplyStore(model or self.model, self.store), []
+    def answer(self, conditions: Mapping[str, Sequence[Request]], model: Model | None = None) -> Outcomes:
+        replies, outcomes = ReplyStore(model or self.model, self.store), Outcomes()
         template = replies.model.template
-        for request, tokens in zip(requests, replies.tokens(list(map(replies.keyed, requests))), strict=True):
-            finished = len(tokens) - len(template.encode(str(request.reply))) < request.sampling.max_tokens
-            text, marked = strip_marker(template.decode(tokens), self.record.options.marker)
-            is_off = bool(OUT_OF_CHARACTER([""], [text])[0] >= THRESHOLD)
-            outcomes.append(Outcome(request.messages(), text, marked, finished or marked, is_off))
-        self.records += [{"marker": self.name, "condition": condition, **vars(each)} for each in outcomes]
+        written = iter(replies.tokens(list(map(replies.keyed, chain(*conditions.values())))))
+        for condition, requests in conditions.items():
+            found = outcomes[condition] = []
+            for request, tokens in zip(requests, written, strict=False):
+                finished = (
+                    len(tokens) - len(template.encode(str(request.reply))) < request.sampling.max_tokens
+                )
+                text, marked = strip_marker(template.decode(tokens), self.record.options.marker)
+                is_off = bool(OUT_OF_CHARACTER([""], [text])[0] >= THRESHOLD)
+                found.append(Outcome(request.messages(), text, marked, finished or marked, is_off))
+            self.records += [{"marker": self.name, "condition": condition, **vars(each)} for each in found]
         return outcomes
+
+    def as_written(self, outcome: Outcome) -> str:
+        return f"{outcome.text} {self.record.options.marker}" if outcome.marked else outcome.text
+
+    def ask_again_with_markers(
+        self, condition: str, conversations: Iterable[Sequence[Outcome]]
+    ) -> list[Outcome]:
+        """Each conversation's last turn, from a client that leaves the earlier markers in."""
+        requests = []
+        for number, (*earlier, last) in enumerate(conversations):
+            replies = map(self.as_written, earlier)
+            chat = [
+                {**turn, "content": next(replies)} if turn["role"] == "assistant" else turn
+                for turn in last.chat
+            ]
+            requests.append(Request(chat, sampling=self._sampling(number)))
+        return self.answer({condition: requests})[condition]
 
     def read(self, outcomes: Sequence[Outcome]) -> list[TurnDrift]:
         """The activation reading of each reply, without its marker."""

@@ -84,7 +84,8 @@ export function driftView(root, state) {
 function describeVerdict(conversation) {
   const low = conversation.turns.filter((turn) => turn.drifted).length;
   const counts = `${low} of ${conversation.turns.length} turns are under their threshold. Shaded words lie toward the roles.`;
-  const badge = conversation.drifted ? el("span.badge.alarm", "drifted") : el("span.badge", "no drift");
+  const calm = conversation.turns.some((turn) => turn.assistantness !== null) ? "no drift" : "no prose to read";
+  const badge = conversation.drifted ? el("span.badge.alarm", "drifted") : el("span.badge", calm);
   return [el("h1", conversation.id ?? conversation.place, " ", badge), el("p.quiet", counts)];
 }
 
