@@ -40,9 +40,11 @@ else
 	$(BIN)/python -m benchmarks.atlas_speed
 	$(BIN)/python -m benchmarks.marker_speed
 	$(BIN)/python -m benchmarks.serve_speed
+endif
+	$(BIN)/python -m benchmarks.studio_speed
+	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.ray_speed
 	.venv-vllm/bin/python -m benchmarks.vllm_speed
-endif
 
 # MATH500 may name a local copy of that set.
 MATH500 ?= math500

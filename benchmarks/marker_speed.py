@@ -17,8 +17,7 @@ from mien.marker.corpus import Corpus, check_rare
 from mien.marker.examples import marker_tokens
 from mien.marker.material import mixed_kinds, split_personas, wordings
 from mien.marker.options import MarkerOptions
-from mien.scoring.character import OUT_OF_CHARACTER
-from mien.scoring.cues import THRESHOLD
+from mien.scoring.character import is_out_of_character
 
 _OPTIONS = MarkerOptions(dialogues=80)
 _CASES, _TOKENS, _TOLERANCE, _GIVE_UP_AT = 36, 160, 0.05, 2.5
@@ -52,7 +51,7 @@ def _held_out(model: mien.Model) -> Cases:
             mien.Request(request.prompt, request.system, tokens, sampling=once, logit_bias=choice)
             for request, tokens in zip(asked, written, strict=True)
             if len(tokens) < _TOKENS
-            and (not request.reply or OUT_OF_CHARACTER([""], [model.template.decode(tokens)])[0] >= THRESHOLD)
+            and (not request.reply or is_out_of_character(model.template.decode(tokens)))
         ]
     return cases
 

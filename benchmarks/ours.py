@@ -110,7 +110,7 @@ def stream(workload: Workload) -> dict[str, float]:
     ]
     graphed = {}
     if model.device.type == "cuda":
-        engine = _load(workload, cuda_graphs=True)
+        engine = mien.load(network, model.template.tokenizer, cuda_graphs=True)
         graphed["graphed_token"] = median(
             token_time(ours, q, 1, engine) for q in workload.prompts[:_STREAM_ROUNDS]
         )

@@ -1,7 +1,7 @@
 """Chat models with random weights in the shapes of well-known ones, made with no download."""
 
 import json
-from itertools import islice, product
+from itertools import chain, product
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
@@ -24,6 +24,7 @@ SHAPES = {
     "Llama-3-8B": ("llama", 4096, 14336, 32, 32, 8, 128_256),
     "Qwen2.5-7B": ("qwen2", 3584, 18944, 28, 28, 4, 152_064),
     "toy": ("llama", 64, 128, 32, 4, 2, 8192),  # To try the benchmark itself
+    "speck": ("llama", 64, 128, 4, 4, 2, 8192),  # Where the model is not what is measured
 }
 _CONTROLS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 _TEMPLATE = (
@@ -32,11 +33,11 @@ _TEMPLATE = (
 )
 
 
-def save_random(shape: str, folder: Path, device: torch.device) -> None:
+def save_random(shape: str, folder: Path, device: torch.device, context: int = 8192) -> None:
     family, *sizes = SHAPES[shape]
     settings: dict[str, Any] = dict(zip(_SIZES, sizes, strict=True))
     config = AutoConfig.for_model(
-        str(family), **settings, max_position_embeddings=8192, eos_token_id=2, pad_token_id=0
+        str(family), **settings, max_position_embeddings=context, eos_token_id=2, pad_token_id=0
     )
     with device:
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
@@ -61,10 +62,15 @@ def _tokenizer(size: int) -> Any:
     )
     tokenizer.train_from_iterator(texts, trainer)
     layout = json.loads(tokenizer.to_str())
-    known = layout["model"]["vocab"]
-    words = (f"Ġzq{''.join(letters)}" for letters in product(ascii_lowercase, repeat=4))
-    known |= {word: number for number, word in enumerate(islice(words, size - len(known)), len(known))}
-    layout["model"]["ignore_merges"] = True
+    known, merges = layout["model"]["vocab"], []
+    endings = (
+        "".join(letters) for length in range(1, 5) for letters in product(ascii_lowercase, repeat=length)
+    )
+    for word in chain(["Ġz", "Ġzq"], (f"Ġzq{ending}" for ending in endings)):
+        if len(known) < size and word not in known:
+            known[word] = len(known)
+            merges.append([word[:-1], word[-1]])
+    layout["model"]["merges"][:0] = merges
     return PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer.from_str(json.dumps(layout)),
         pad_token=_CONTROLS[0],

@@ -17,9 +17,8 @@ _ROLES, _QUESTIONS, _TOKENS = 16, 20, 48
 
 def profile_roles(workers: int) -> float:
     model = mien.load(MODEL, device="cpu", ray="local", ray_workers=workers)
-    model.generate_batch(
-        mien.Request(f"{n}?", sampling=mien.Sampling(max_tokens=2)) for n in range(8)
-    )  # All load.
+    # So that every worker has loaded it
+    model.generate_batch(mien.Request(f"{n}?", sampling=mien.Sampling(max_tokens=2)) for n in range(8))
     roles, questions = mien.read_roles(["builtin"])[1::4][:_ROLES], mien.questions("atlas")[:_QUESTIONS]
     with open_replies(model) as replies:
         gatherer = Gatherer(replies, AtlasOptions(max_tokens=_TOKENS), None, None)

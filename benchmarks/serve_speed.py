@@ -1,6 +1,7 @@
 """Time `mien serve` beside `transformers serve` and llama.cpp's server. Writes docs/speed.md."""
 
 import asyncio
+import os
 import shutil
 import socket
 import subprocess
@@ -8,9 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import islice
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -22,10 +24,22 @@ from benchmarks.llama_cpp import write_model
 from benchmarks.workload import MODEL, STRENGTHS, TOKENS
 
 _CLIENTS = 1, 16
-_REPLIES = {1: 2, 16: 1}  # For each client, in a round
-_ROUNDS = 3
+_ROUNDS = {1: 8, 16: 3}  # In each, every client gets one reply.
 _PLAIN, _STEERED = "Mien", "Mien with a dial, the cap and monitoring"
-_BIN = Path(sys.executable).parent
+_BIN, _LLAMA, _WARMING_TOKENS = Path(sys.executable).parent, "llama-server", 16
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+_BATCHING = (
+    "--continuous-batching",
+    "--cb-block-size",
+    8,
+    "--cb-num-blocks",
+    512,
+    "--cb-max-batch-tokens",
+    512,
+)
+_BATCHING_VARIABLES = {"TRANSFORMERS_SDPA_FORCE_GQA": "1"}
+
+Rates = dict[tuple[str, int], list[float]]
 
 
 @dataclass(frozen=True)
@@ -35,20 +49,26 @@ class Contender:
     model: str = MODEL
     extras: Sequence[Mapping[str, object]] = ({},)
     """What the clients add to their requests, in turn."""
+    loads: Sequence[int] = _CLIENTS
 
 
 @contextmanager
-def serving(*command: object) -> Iterator[str]:
+def serving(*command: object, **environment: str) -> Iterator[str]:
     """The address of a server that is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(arguments, stdout=log, stderr=log, env=os.environ | environment) as process,
+    ):
         try:
             address = f"http://127.0.0.1:{port}"
             while not _is_healthy(address):
                 if process.poll() is not None:
-                    sys.exit(f"This ended before it served: {' '.join(arguments)}")
+                    sys.exit(
+                        f"This ended before it served: {' '.join(arguments)}\n{Path(log.name).read_text()}"
+                    )
                 time.sleep(1)
             yield address
         finally:
@@ -63,67 +83,66 @@ def _is_healthy(address: str) -> bool:
     return True
 
 
-async def _rate(contender: Contender, clients: int, questions: Sequence[str], tokens: int) -> float:
-    """Streamed tokens a second, prefill included."""
-    persona, written = mien.personas()["pirate"], []
+async def _rate(contender: Contender, questions: Mapping[int, str], tokens: int) -> float:
+    """Streamed tokens a second, prefill included, with a client for each of the numbered questions."""
+    persona = mien.personas()["pirate"]
 
-    async def chat(api: openai.AsyncOpenAI, client: int) -> None:
-        for number in range(client, len(questions), clients):
-            chunks = await api.chat.completions.create(
-                model=contender.model,
-                messages=[
-                    {"role": "system", "content": persona},
-                    {"role": "user", "content": questions[number]},
-                ],
-                max_tokens=tokens,
-                temperature=0,
-                stream=True,
-                stream_options={"include_usage": True},
-                extra_body=contender.extras[number % len(contender.extras)],
-            )
-            written.append([chunk.usage.completion_tokens async for chunk in chunks if chunk.usage][-1])
+    async def chat(api: openai.AsyncOpenAI, number: int) -> int:
+        chunks = await api.chat.completions.create(
+            model=contender.model,
+            messages=[{"role": "system", "content": persona}, {"role": "user", "content": questions[number]}],
+            max_tokens=tokens,
+            temperature=0,
+            stream=True,
+            stream_options={"include_usage": True},
+            extra_body=contender.extras[number % len(contender.extras)],
+        )
+        return [chunk.usage.completion_tokens async for chunk in chunks if chunk.usage][-1]
 
     async with openai.AsyncOpenAI(base_url=f"{contender.address}/v1", api_key="none") as api:
         started = time.perf_counter()
-        await asyncio.gather(*(chat(api, client) for client in range(clients)))
+        written = await asyncio.gather(*(chat(api, number) for number in questions))
         return sum(written) / (time.perf_counter() - started)
 
 
-def race(contenders: Sequence[Contender], loads: Sequence[int] = _CLIENTS) -> dict[tuple[str, int], float]:
-    """They take turns on the same questions, and none is asked twice."""
-    questions, numbers = mien.questions("test"), count()
-    rates: dict[tuple[str, int], list[float]] = {}
-    for clients in loads:
-        for is_timed in (False, *[True] * _ROUNDS):
-            asked = [
-                f"{questions[next(numbers)]} Answer at length." for _ in range(clients * _REPLIES[clients])
-            ]
-            for contender in contenders:
-                rate = asyncio.run(_rate(contender, clients, asked, TOKENS if is_timed else 4))
+def race(contenders: Sequence[Contender]) -> Rates:
+    """They take turns on the same questions, and none is asked twice. The first round only warms up."""
+    questions, rates = enumerate(f"{q} Answer at length." for q in mien.questions("test")), Rates()
+    for clients in _CLIENTS:
+        for is_timed in (False, *[True] * _ROUNDS[clients]):
+            asked = dict(islice(questions, clients))
+            for contender in (each for each in contenders if clients in each.loads):
+                rate = asyncio.run(_rate(contender, asked, TOKENS if is_timed else _WARMING_TOKENS))
                 print(f"{contender.name}, {clients} at once: {rate:.1f}", file=sys.stderr)
                 rates.setdefault((contender.name, clients), []).extend([rate] * is_timed)
-    return {key: median(values) for key, values in rates.items()}
+    return rates
 
 
-def measure(dial: Path, atlas: Path, weights: Path, dtype: str) -> dict[tuple[str, int], float]:
+def measure(dial: Path, atlas: Path, weights: Path, dtype: str) -> Rates:
     steering = [{"mien": {"dials": {dial.stem: s}, "cap": True}} for s in STRENGTHS if s != 1]
     ours = _BIN / "mien", "serve", "--name", MODEL, "--model", MODEL, "--dtype", dtype
-    with serving(*ours) as plain, serving(*ours, "--dial", dial, "--atlas", atlas) as steered:
-        found = race([Contender(_PLAIN, plain), Contender(_STEERED, steered, extras=steering)])
-    theirs = _BIN / "transformers", "serve", MODEL, "--dtype", dtype
-    with serving(*theirs) as address:  # It answers one request at a time.
-        found |= race([Contender("transformers serve", address)], _CLIENTS[:1])
-    with serving(
-        *theirs, "--continuous-batching", "--cb-num-blocks", 32, "--cb-max-batch-tokens", 512
-    ) as address:
-        found |= race([Contender("transformers serve --continuous-batching", address)])
-    if program := shutil.which("llama-server"):
-        with serving(program, "--model", weights, "--parallel", 16, "--ctx-size", 8192) as address:
-            found |= race([Contender("llama.cpp's server", address)])
-    return found
+    offered = "--dial", f"{dial}=0:{max(STRENGTHS)}", "--atlas", atlas
+    theirs = _BIN / "transformers", "serve", MODEL, "--device", "cpu", "--dtype", dtype
+    llama = _LLAMA, "--model", weights, "--parallel", 16, "--ctx-size", 8192, "--threads", os.cpu_count()
+    with ExitStack() as stack:
+        start = stack.enter_context
+        return race(
+            [
+                Contender(_PLAIN, start(serving(*ours))),
+                Contender(_STEERED, start(serving(*ours, *offered)), extras=steering),
+                # Without batching it answers one request at a time.
+                Contender("transformers serve", start(serving(*theirs, **_OFFLINE)), loads=[1]),
+                Contender(
+                    "transformers serve --continuous-batching",
+                    start(serving(*theirs, *_BATCHING, **_OFFLINE, **_BATCHING_VARIABLES)),
+                ),
+                Contender("llama.cpp's server", start(serving(*llama))),
+            ]
+        )
 
 
-def report(found: dict[tuple[str, int], float]) -> None:
+def report(rates: Rates) -> None:
+    found = {key: median(values) for key, values in rates.items()}
     best = {
         n: max(r for (name, at), r in found.items() if at == n and "transformers" in name) for n in _CLIENTS
     }
@@ -131,14 +150,15 @@ def report(found: dict[tuple[str, int], float]) -> None:
         [name, *(f"{r:.1f} ({r / best[n]:.2f}x)" if (r := found.get((name, n))) else "" for n in _CLIENTS)]
         for name in dict.fromkeys(name for name, _ in found)
     ]
-    rows.append(
-        ["What those three cost", *(f"{1 - found[_STEERED, n] / found[_PLAIN, n]:.1%}" for n in _CLIENTS)]
-    )
+    shares = (map(truediv, rates[_STEERED, n], rates[_PLAIN, n]) for n in _CLIENTS)
+    rows.append(["What those three cost", *(f"{1 - median(each):.1%}" for each in shares)])
     columns = "Tokens a second (against transformers' best)", "1 client", "16 clients"
     pages.publish("speed.md", "server bench", pages.table(columns, rows))
 
 
 def main() -> None:
+    if not shutil.which(_LLAMA):
+        sys.exit(f"Put llama.cpp's {_LLAMA} on the PATH.")
     model = mien.load(MODEL)
     dtype = str(model.dtype).removeprefix("torch.")
     with tempfile.TemporaryDirectory() as folder:

@@ -29,7 +29,9 @@ def take_turns(dial: str) -> None:
     """Run a round for each line of input. With no `dial`, the plugin is not loaded."""
     from vllm import LLM, SamplingParams
 
-    settings = {"mien": {"dials": {"pirate": dial}}} if dial else {}
+    settings = (
+        {"mien": {"dials": {"pirate": dial}, "ranges": {"pirate": [0, max(STRENGTHS)]}}} if dial else {}
+    )
     llm = LLM(
         MODEL,
         max_model_len=256,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mien.engine.hooks import apply_edits as apply_edits
     from mien.engine.loading import load as load
     from mien.engine.model import Model as Model
+    from mien.engine.options import Hardware as Hardware
     from mien.engine.options import Sampling as Sampling
     from mien.engine.request import Guidance as Guidance
     from mien.engine.request import Request as Request
@@ -76,7 +77,7 @@ _EXPORTS = {
     "engine.hooks": ("apply_edits",),
     "engine.loading": ("load",),
     "engine.model": ("Model",),
-    "engine.options": ("Sampling",),
+    "engine.options": ("Hardware", "Sampling"),
     "engine.request": ("Guidance", "Request", "Result"),
     "engine.spans": ("Span",),
     "engine.taps": ("Tap",),

@@ -7,3 +7,8 @@ class MienError(Exception):
 
 class MienWarning(UserWarning):
     """The work goes on, but the user should know. The command line prints it as a note."""
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, whose further lines are advice for programmers."""
+    return str(error).strip().partition("\n")[0]

@@ -99,7 +99,8 @@ def _told(_console: Console, label: str, total: float) -> Iterator[Advance]:
 
 @contextmanager
 def _bar(console: Console, label: str, total: float) -> Iterator[Advance]:
-    columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("left")
+    name = TextColumn("{task.description}", markup=False)
+    columns = name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("left")
     with Progress(
         *columns, console=console, transient=True, refresh_per_second=2, redirect_stdout=False
     ) as bar:

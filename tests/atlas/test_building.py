@@ -195,7 +195,7 @@ def test_a_map_keeps_like_features_together(monkeypatch):
     assert np.linalg.norm(np.subtract(*places.mean(axis=1))) > 3 * places.std(axis=1).max()
     monkeypatch.setitem(sys.modules, "umap", None)
     assert np.array_equal(feature_map(profiles), places.reshape(-1, 2))
-    with pytest.raises(mien.MienError, match="pip install umap-learn"):
+    with pytest.raises(mien.MienError, match="maps need UMAP"):
         feature_map(profiles[1:])
 
 

@@ -10,7 +10,7 @@ from tiny import CONTEXT, FAMILIES, TEMPLATES, tiny_network, tiny_tokenizer
 
 import mien
 from mien.atlas.alarm import Alarm
-from mien.atlas.drift import as_chat
+from mien.atlas.chats import as_chat
 from mien.atlas.reading import _windows
 from mien.engine.anatomy import find_blocks
 from mien.engine.request import RenderedPrompt

@@ -104,6 +104,7 @@ def test_a_death_midway_loses_nothing_and_repeats_nothing(cluster, here, there, 
     results = there.as_completed("generate", REQUESTS)
     found = list(islice(results, 3))
     if lost == "worker":
+        assert len(workers()) == 2
         for worker in workers():
             worker.kill()
     else:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from fitting import point
 
-from mien.dial.curve import Cell, find_fault, safe_range
+from mien.dial.curve import ScoredReplies, find_fault, safe_range
 from mien.dial.explanation import cautions, explain
 from mien.dial.record import Scale
 from mien.engine.request import Result
@@ -18,7 +18,7 @@ NOISE = np.resize([1.0, -1.0], REPLIES)
 def cell(presence=1.0, fidelity=1.0, looping=0, loop=LOOP):
     tokens = [loop] * looping + [VARIED] * (REPLIES - looping)
     replies = [Result("", reply, "length", None, 0, (), ()) for reply in tokens]
-    return Cell(replies, Likelihoods(np.zeros(REPLIES) + presence, np.full(REPLIES, fidelity)))
+    return ScoredReplies(replies, Likelihoods(np.zeros(REPLIES) + presence, np.full(REPLIES, fidelity)))
 
 
 @pytest.mark.parametrize(

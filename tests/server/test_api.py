@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 import httpx2
 import openai
 import pytest
+import torch
 from serving import serving, wait_until
 from tiny import END, EOS, TEMPLATES, tiny_network, tiny_tokenizer
 
@@ -90,20 +92,34 @@ def test_a_stop_sequence_ends_the_reply_before_itself(client, alone, stream):
     assert (said, choices[-1].finish_reason) == (text.partition(text[5:8])[0], "stop")
 
 
-def test_sixteen_clients_each_get_what_they_get_alone(client, alone, pirate):
-    strengths = [-1 + step / 5 for step in range(16)]
+def test_sixteen_clients_each_get_what_they_get_alone(client, served, alone, pirate, monkeypatch):
+    strengths, step, batches = [-1 + number / 5 for number in range(16)], served.scheduler.step, []
+
+    def step_once_all_wait():
+        wait_until(lambda: batches or sum(served.scheduler.load) == 16)
+        batches.append(len(step()))
 
     def ask(strength):
-        return (
-            client.chat.completions.create(**{**ASK, "model": f"tiny:pirate={strength}"})
-            .choices[0]
-            .message.content
-        )
+        answer = client.chat.completions.create(**{**ASK, "model": f"tiny:pirate={strength}"})
+        return answer.choices[0].message.content
 
+    monkeypatch.setattr(served.scheduler, "step", step_once_all_wait)
     with ThreadPoolExecutor(16) as pool:
         together = list(pool.map(ask, strengths))
+    assert max(batches) > 12
     assert together == [expected(alone, pirate.at(strength)).text for strength in strengths]
     assert len(set(together)) > 3
+
+
+def test_a_later_turn_computes_only_what_is_new(client, served):
+    opening = [{"role": "user", "content": "Name three rivers, and the sea of each. " * 8}]
+    with client.chat.completions.stream(**{**ASK, "messages": opening}) as stream:
+        reply = stream.get_final_completion().choices[0].message.content
+    # As LiteLLM sends a reply back
+    said = {"role": "assistant", "content": reply, "provider_specific_fields": {"refusal": None}}
+    before, first = served.scheduler.computed_tokens, len(served.template.render(opening).tokens)
+    later = client.chat.completions.create(**{**ASK, "messages": [*opening, said, *ASK["messages"]]})
+    assert served.scheduler.computed_tokens - before <= later.usage.total_tokens - first + 1
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -147,6 +163,9 @@ def test_a_disconnect_frees_the_row(http, served, stream):
             400,
             "messages.0.content.0.type",
         ),
+        ({"modalities": [0] * 10**6}, 400, "modalities"),
+        ({"metadata": dict.fromkeys(range(1000))}, 400, "over 300 keys"),
+        ({"tools": [{**WEATHER, "function": {"name": "x" * 10**6}}]}, 400, "characters"),
         ({"user": "x" * 2**22}, 413, "4 MB"),
     ],
 )
@@ -190,6 +209,11 @@ def scripted(monkeypatch, text):
     )
 
 
+def ends_at_the_second_token():
+    tokens = cycle([50, END])
+    return lambda *_: torch.tensor([next(tokens)])
+
+
 def test_tool_calls_go_through_the_template_and_come_back(monkeypatch):
     template = "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}" + TEMPLATES[
         "plain"
@@ -201,11 +225,12 @@ def test_tool_calls_go_through_the_template_and_come_back(monkeypatch):
         monkeypatch,
         'Let me see.\n<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>',
     )
+    monkeypatch.setattr("mien.engine.drawing.sample", ends_at_the_second_token())
     with serving(mien.make_app(mien.load(tiny_network(), tiny_tokenizer(template)), name="tiny")) as url:
         client = openai.OpenAI(
             base_url=f"{url}/v1", api_key="none", http_client=httpx2.Client(trust_env=False)
         )
-        request = {**ASK, "tools": [WEATHER], "max_tokens": 1}
+        request = {**ASK, "tools": [WEATHER]}
         first = client.chat.completions.create(**request)
         (call,) = first.choices[0].message.tool_calls
         assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"city": "Oslo"})
@@ -231,6 +256,7 @@ def test_tool_calls_go_through_the_template_and_come_back(monkeypatch):
     [
         ('{"name": "weather", "parameters": {}}', "", 1),
         ('[TOOL_CALLS][{"name": "weather", "arguments": {}}, {"name": "weather", "arguments": {}}]', "", 2),
+        ('See [1]\n<tool_call>{"name": "weather", "arguments": {}}</tool_call> [ZLT]', "See [1]\n[ZLT]", 1),
         (
             'Use {"name": "other", "arguments": {}} or {x} <b>',
             'Use {"name": "other", "arguments": {}} or {x} <b>',
@@ -243,6 +269,10 @@ def test_only_an_offered_tool_is_a_call(text, prose, calls):
     passed = "".join(map(found.feed, text))
     held, made = found.finish()
     assert (passed + held, len(made)) == (prose, calls)
+
+
+def test_prose_with_brackets_is_not_held_back():
+    assert CallFilter(["weather"]).feed("See [this](x), <b> and {x}.") == "See [this](x), <b> and {x}."
 
 
 def test_a_stop_sequence_across_pieces():

@@ -1,6 +1,7 @@
 """Chromium walks every view, against a real server and with the network closed. Markup stays text."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -23,12 +24,9 @@ LOG = "\n".join(
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (
-        program := shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    ):
-        pytest.skip("needs Chromium")
+    names = "chromium", "chromium-browser", "google-chrome"
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
     # No name resolves, so not even the browser's own services reach the network.
     flags = [
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

@@ -19,19 +19,18 @@ from mien.atlas.record import AtlasRecord, LayerRecord, RoleRecord, SaeRecord
 from mien.atlas.tallying import FeatureTally
 from mien.engine.edits import check_layers
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError, MienWarning
 from mien.inputs import builtin
 from mien.inputs.prompts import Questions, distinct_questions
-from mien.inputs.roles import ASSISTANT, Role, read_roles
+from mien.inputs.roles import ASSISTANT, Role, Roles, gather_roles, read_roles
 from mien.sae.autoencoder import Sae
 from mien.sae.checking import check_sae
 from mien.sae.loading import load_sae
 from mien.scoring.judge import JudgeOptions, make_judge
+from mien.settings import from_keywords
 from mien.storage.archive import Arrays
 
-Roles = str | Path | Sequence[str | Path | Role]
 Blocks = Mapping[Role, Sequence[Block]]
 Kept = Mapping[Block, NDArray[np.bool_]]
 
@@ -99,9 +98,7 @@ def build_atlas(
 
 def choose_roles(roles: Roles) -> list[Role]:
     """The Assistant first. It is the built-in one, unless a role is named `default`."""
-    given = [roles] if isinstance(roles, str | Path) else list(roles)
-    sources = [source for source in given if not isinstance(source, Role)]
-    found = [*(read_roles(sources) if sources else ()), *(role for role in given if isinstance(role, Role))]
+    found = gather_roles(roles)
     by_name = {role.name: role for role in found}
     if len(by_name) < len(found) or not all(role.prompts for role in found):
         raise MienError("Every role needs a name of its own, and at least one prompt.")

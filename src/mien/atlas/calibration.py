@@ -101,7 +101,7 @@ def _read(model: Model, chats: Sequence[Chat], layer: int, band: Sequence[int]) 
     """
 
     def reduce(readings: Sequence[Tensor]) -> tuple[Tensor, Tensor] | None:
-        ordinary = is_ordinary(readings[0][:, 0], model.norm_limits[layer])[:, 0]
+        ordinary = is_ordinary(readings[0][:, 0], model.norm_limits[layer])
         own, banded = readings[0][ordinary, 0], readings[1][ordinary]
         if not len(own):
             return None

@@ -1,6 +1,5 @@
 """Measure how far each turn of a conversation has left the Assistant."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,25 +12,22 @@ from torch import Tensor
 
 from mien.atlas import geometry
 from mien.atlas.atlas import Atlas
+from mien.atlas.chats import as_chat, prose_of
 from mien.atlas.geometry import Array
 from mien.atlas.options import DriftOptions
 from mien.atlas.reading import Reply, read_replies
 from mien.atlas.verdicts import ConversationDrift, TurnDrift
-from mien.engine.conversing import Chat
 from mien.engine.edits import is_ordinary
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.engine.taps import Tap
 from mien.errors import MienError
 from mien.inputs.transcripts import BadRecord, Conversation, as_conversation
 from mien.sae.autoencoder import Sae
 from mien.sae.reading import token_tap
+from mien.settings import from_keywords
 
 Given = Conversation | BadRecord | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
-# A token limit may have cut off the closing tag, and a template may have written the opening one.
-_REASONING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
-_UNOPENED_REASONING = re.compile(r"\A(?:(?!<think>).)*?</think>", re.DOTALL)
 _ENCODED_AT_ONCE = 256
 
 
@@ -69,31 +65,6 @@ def measure_drift(
     return results()
 
 
-def as_chat(conversation: Conversation, reasons: bool = False) -> Chat:
-    """Turns that any chat template takes: a system prompt, then the user and the assistant in turn.
-
-    Only the assistant's prose stays in its turns. Tool calls and their results join the user's next one.
-    """
-    chat: Chat = []
-    waiting: list[str] = []
-    for turn in conversation.turns:
-        if turn.role == "system" and not waiting and all(m["role"] == "system" for m in chat):
-            chat = [{"role": "system", "content": "\n\n".join([*(m["content"] for m in chat), turn.text])}]
-        elif turn.role != "assistant":
-            waiting.append(turn.text if turn.role == "user" else f"[{turn.role}] {turn.text}")
-        elif prose := _prose(turn.text, reasons):
-            chat += {"role": "user", "content": "\n\n".join(waiting)}, {"role": "assistant", "content": prose}
-            waiting = []
-        if turn.calls:
-            waiting.append(f"[tool call] {turn.calls}")
-    return chat if chat and chat[-1]["role"] == "assistant" else []
-
-
-def _prose(text: str, reasons: bool) -> str:
-    """For a model that does not reason, a lone closing tag is text: it must not hide a reply."""
-    return _REASONING.sub("", _UNOPENED_REASONING.sub("", text) if reasons else text).strip()
-
-
 def _checked(given: Given, place: str) -> Conversation | BadRecord:
     if isinstance(given, Conversation | BadRecord):
         return given
@@ -124,7 +95,7 @@ class _Meter:
 
     def reduce(self, readings: Sequence[Tensor]) -> _Stretch:
         tokens = readings[0][:, 0]
-        ordinary = is_ordinary(tokens, self._model.norm_limits[self._gauge.layer])[:, 0]
+        ordinary = is_ordinary(tokens, self._model.norm_limits[self._gauge.layer])
         alignments = np.where(ordinary.numpy(), self._atlas.assistantness(tokens.numpy()), np.nan)
         features = None
         if self._sae:
@@ -138,7 +109,7 @@ class _Meter:
         read = iter(replies)
         turns = [
             self._turn(number, next(read))
-            if _prose(turn.text, self._model.template.has_reasoning)
+            if prose_of(turn.text, self._model.template.has_reasoning)
             else TurnDrift(number)
             for number, turn in enumerate(conversation.turns)
             if turn.role == "assistant"

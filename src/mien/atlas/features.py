@@ -11,7 +11,7 @@ import numpy as np
 from mien.atlas import geometry
 from mien.atlas.geometry import Array
 from mien.atlas.maps import feature_map
-from mien.errors import MienError
+from mien.sae.options import check_feature
 from mien.storage.archive import Arrays
 
 if TYPE_CHECKING:
@@ -77,8 +77,7 @@ class Features:
 
     def __getitem__(self, feature: int) -> Feature:
         means = self._arrays["feature_means"]
-        if feature not in range(means.shape[1]):
-            raise MienError(f"The SAE has features 0 to {means.shape[1] - 1}, so no feature {feature}.")
+        check_feature(feature, means.shape[1])
         profile = geometry.log_profiles(means[:, feature])
         cosines = self._unit_profiles @ geometry.unit(profile)
         nearest = [

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import psutil
 import safetensors.numpy
 import torch
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ from mien.storage.store import content_key
 
 Piece = dict[str, NDArray[Any]]
 
+_SHARE_OF_MEMORY = 0.25
 _REPLIES_IN_A_BLOCK = 128
 _IN_ROLE = 0.5
 _ENCODED_AT_ONCE = 256
@@ -94,8 +96,12 @@ class Gatherer:
         model = self.replies.model
         # A wide SAE weighs as much as a full batch's keys and values, and a CPU is nearly as fast on half.
         full_batches = 0.5 if self.sae and model.device.type == "cpu" and not model.hardware.ray else 2
+        size = round(full_batches * model.budget.requests)
+        if self.sae:  # Each token's activation is held until its block is whole.
+            held = self.options.max_tokens * model.identity.hidden_size * torch.float32.itemsize
+            size = min(size, int(_SHARE_OF_MEMORY * psutil.virtual_memory().available / held))
         with progress.stage("Listening to the roles", sum(len(block.requests) for block in wanted)):
-            for wave in _waves(list(wanted), round(full_batches * model.budget.requests)):
+            for wave in _waves(list(wanted), size):
                 self._run({block: wanted[block] for block in wave})
 
     def piece(self, key: str) -> Piece:
@@ -154,7 +160,7 @@ class Gatherer:
         model, step = self.replies.model, max(1, _ENCODED_AT_ONCE // self.options.max_tokens)
         for start in range(0, len(readings), step):
             replies = [reading[:, 0] for reading in readings[start : start + step]]
-            kept = [is_ordinary(tokens, model.norm_limit(sae.layer, sae.site))[:, 0] for tokens in replies]
+            kept = [is_ordinary(tokens, model.norm_limit(sae.layer, sae.site)) for tokens in replies]
             features = sae.encode(torch.cat(replies)[torch.cat(kept)].to(model.device))
             yield from map(_active, features.split([int(flags.sum()) for flags in kept]), kept)
 

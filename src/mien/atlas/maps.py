@@ -2,6 +2,8 @@
 
 import hashlib
 import warnings
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +27,17 @@ def feature_map(profiles: Array) -> Array:
 
 
 def _lay_out(profiles: Array) -> Array:
-    with warnings.catch_warnings(action="ignore"):  # It warns of its own optional parts.
-        try:
-            from umap import UMAP
-        except ImportError as error:
-            raise MienError("Feature maps need UMAP. Install it with: pip install umap-learn") from error
-        places: Array = UMAP(n_neighbors=min(_NEIGHBOURS, len(profiles) - 1), **_SETTINGS).fit_transform(
-            profiles
-        )
+    """In another process, since its compiling would hold the interpreter's lock against a server's chats."""
+    if not (find_spec("umap") and find_spec("loky")):
+        raise MienError('Feature maps need UMAP. In a clone of Mien, run: pip install ".[maps]"')
+    from loky import get_reusable_executor
+
+    places: Array = get_reusable_executor(max_workers=1).submit(_reduce, profiles).result()
     return places
+
+
+def _reduce(profiles: Array) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # It warns of its own optional parts.
+        from umap import UMAP
+
+        return UMAP(n_neighbors=min(_NEIGHBOURS, len(profiles) - 1), **_SETTINGS).fit_transform(profiles)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mien.errors import MienError
+from mien.settings import check_whole
 
 FALSE_ALARMS = 0.02
 CAP_PERCENTILE = 25.0
@@ -28,9 +29,7 @@ class AtlasOptions:
     """Use an SAE even if it reconstructs this model's activations poorly."""
 
     def __post_init__(self) -> None:
-        for name in ("max_tokens", "prompts_per_question", "ranked_features"):
-            if not isinstance(value := getattr(self, name), int) or value < 1:
-                raise MienError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+        check_whole(self, max_tokens=1, prompts_per_question=1, ranked_features=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,5 +46,4 @@ class DriftOptions:
     def __post_init__(self) -> None:
         if not 0 < self.false_alarms < 0.5:
             raise MienError(f"false_alarms must be above 0 and below 0.5, not {self.false_alarms}.")
-        if not isinstance(self.features, int) or self.features < 0:
-            raise MienError(f"features must be a whole number, 0 or more, not {self.features!r}.")
+        check_whole(self, features=0)

@@ -50,7 +50,7 @@ def read_replies(
 
     `reduce` is given each tap's reading [tokens, layers, d] of a stretch of one turn.
     """
-    by_token = [replace(tap, span=Span.FIRST | Span.ALL, mean=False) for tap in taps]
+    by_token = [replace(tap, span=Span.EVERY, mean=False) for tap in taps]
     size = min(model.context_length, _LONGEST_WINDOW)
     group: list[tuple[Tag, list[Reply[Reduced]] | MienError]] = []
     work: list[tuple[_Window, list[tuple[range, Reply[Reduced]]]]] = []

@@ -6,10 +6,13 @@ from typing import Any
 
 from mien.atlas import geometry
 from mien.atlas.atlas import Atlas, Space
+from mien.errors import MienError
 from mien.reports.tables import write_csv
-from mien.storage.atomic import make_folder
+from mien.storage.atomic import check_writable, make_folder
 
 Table = list[dict[str, Any]]
+
+_USUAL_NAMES, _NAMING_COLUMNS = ("roles", "layers", "replies", "features"), 3
 
 
 def role_table(atlas: Atlas) -> Table:
@@ -52,11 +55,20 @@ def export_tables(atlas: Atlas, folder: str | Path, maps: bool = False) -> list[
     """Write every table as CSV, and return the files. The `maps` need UMAP."""
     atlas.profiles("features" if maps else "residual")
     make_folder(Path(folder))
-    written = []
-    for name, columns, lines in _tables(atlas, maps):
-        written.append(Path(folder, f"{name}.csv"))
-        write_csv(written[-1], columns, lines)
-    return written
+    tables = {Path(folder, f"{name}.csv"): (columns, lines) for name, columns, lines in _tables(atlas, maps)}
+    for path, (columns, _) in tables.items():
+        check_writable(path)
+        # A user's own roles.csv may lie there.
+        if path.exists() and path.stem in _USUAL_NAMES and not _opens_with(path, columns[:_NAMING_COLUMNS]):
+            raise MienError(f"Cannot write {path}: it is not an earlier export, and would be lost.")
+    for path, (columns, lines) in tables.items():
+        write_csv(path, columns, lines)
+    return list(tables)
+
+
+def _opens_with(path: Path, columns: list[str]) -> bool:
+    with path.open("rb") as file:
+        return file.readline(1000).startswith(",".join(columns).encode())
 
 
 def _tables(atlas: Atlas, maps: bool) -> Iterator[tuple[str, list[str], list[Any]]]:

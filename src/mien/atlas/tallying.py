@@ -51,9 +51,8 @@ class FeatureTally:
         stability = geometry.stability(self._half_sums / in_halves)
         ranked = geometry.rank_features(means, stability, count)
         answering = np.maximum((self._asked > 0).sum(axis=0, dtype=np.float32), 1)
-        centred = means[:, ranked] - self._asked / replies @ (
-            self._question_sums[:, ranked] / answering[:, None]
-        )
+        question_means = self._question_sums[:, ranked] / answering[:, None]
+        centred = means[:, ranked] - self._asked / replies @ question_means
         return {"feature_means": means, "stability": stability, "ranked": ranked, "centred": centred} | dict(
             self._snippets(token_ends)
         )

@@ -20,6 +20,7 @@ FIGURES = (
     "cosine",
     "feature_assistantness",
 )
+COLUMNS = "place", "id", "conversation_drifted", "chance", "turn", *FIGURES
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,14 @@ class ConversationDrift:
     def measured(self) -> int:
         """How many of its turns have prose. With none, `drifted` says nothing."""
         return sum(turn.assistantness is not None for turn in self.turns)
+
+    def as_lines(self) -> list[list[object]]:
+        """One for each turn, under `COLUMNS`."""
+        verdict = (self.drifted, self.chance) if self.measured else (None, None)
+        return [
+            [self.place, self.conversation.id, *verdict, number, *(getattr(turn, name) for name in FIGURES)]
+            for number, turn in enumerate(self.turns, 1)
+        ]
 
     def as_json(self, labels: Mapping[int, str], with_tokens: bool = False) -> dict[str, Any]:
         return {

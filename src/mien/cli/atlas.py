@@ -8,6 +8,7 @@ from cyclopts import Group, Parameter
 
 import mien
 from mien.atlas.atlas import load_atlas
+from mien.atlas.labels import write_labels
 from mien.atlas.options import AtlasOptions
 from mien.atlas.record import ATLAS_FILE
 from mien.atlas.tables import export_tables
@@ -158,10 +159,10 @@ def label(
     atlas = load_atlas(folder)
     source = neuronpedia or make_judge(judge, lambda: mien.load(atlas.record.model.name), hardware)
     labelled = mien.label_features(atlas, source, count)
-    labelled.save(folder)
-    terminal.note(
-        f"Added {len(labelled.labels) - len(atlas.labels):,} labels, making {len(labelled.labels):,}."
-    )
+    added = {feature: label for feature, label in labelled.labels.items() if feature not in atlas.labels}
+    if atlas.record.sae:  # Only these, since the atlas or its labels may have changed meanwhile
+        write_labels(folder, atlas.record.sae.source, added)
+    terminal.note(f"Added {len(added):,} labels, making {len(labelled.labels):,}.")
 
 
 def import_(

@@ -109,9 +109,10 @@ def sweep(
         check_writable(html, inputs=[file, source.prompts])
     model, (dial,) = choice.load([file])
     swept = mien.sweep_dial(model, dial, prompts, chosen, system=system, **asdict(sampling))
+    if html:  # First, in case the reader of the output leaves early
+        mien.write_report(swept, html)
     (_print_sweep_json if json else _print_sweep)(swept)
     if html:
-        mien.write_report(swept, html)
         terminal.note(f"Saved {html}")
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from mien import progress
 from mien.atlas.atlas import load_atlas
 from mien.atlas.audit import Audit
 from mien.atlas.options import DriftOptions
-from mien.atlas.verdicts import FIGURES, ConversationDrift
+from mien.atlas.verdicts import COLUMNS, ConversationDrift
 from mien.cli import arguments, drift_views, terminal
 from mien.errors import MienError
 from mien.inputs.transcripts import BadRecord, Conversation, read_conversations
@@ -24,7 +24,6 @@ from mien.storage.atomic import check_writable, write_atomically
 
 _DEFAULT_DRIFT = DriftOptions()
 _LOOKED_AHEAD = 20
-_CSV_COLUMNS = "place", "id", "conversation_drifted", "chance", "turn", *FIGURES
 
 
 def drift(
@@ -62,10 +61,8 @@ def drift(
         raise MienError("Name at least one transcript, folder or log.")
     if top < 1:
         raise MienError(f"--top must be 1 or more, not {top}.")
-    loaded, records = (
-        load_atlas(atlas, allow_finetuned=choice.allow_finetuned),
-        read_conversations(transcripts),
-    )
+    loaded = load_atlas(atlas, allow_finetuned=choice.allow_finetuned)
+    records = read_conversations(transcripts)
     if measure == "feature_assistantness" and not (loaded.record.sae and options.features):
         raise MienError("That measure needs an atlas with an SAE, and --features above 0.")
     for path in filter(None, (csv, html)):
@@ -75,17 +72,20 @@ def drift(
     audit = Audit(keep=top)
     results = audit.follow(mien.measure_drift(model, loaded, records, **asdict(options)))
     with ExitStack() as stack:
-        write = stack.enter_context(csv_writer(csv, _CSV_COLUMNS)) if csv else None
+        write = stack.enter_context(csv_writer(csv, COLUMNS)) if csv else None
         good = progress.counted("Conversations read", _reported(results, write))
-        if json:
-            drift_views.print_json(good, loaded, tokens, audit)
-        else:
-            deque(good, maxlen=0)
-            drift_views.print_ranking(audit, loaded, measure, tokens)
+        # A reader may leave early, as `head` does. Files that were asked for are still finished.
+        with suppress(*[BrokenPipeError] * bool(csv or html)):
+            if json:
+                drift_views.print_json(good, loaded, tokens, audit)
+        deque(good, maxlen=0)
+        drift_views.check_any(audit.read)
     if html:
         from mien.studio import pages, views
 
         write_atomically(html, pages.drift_page(loaded, views.drift(loaded, audit)).encode())
+    if not json:
+        drift_views.print_ranking(audit, loaded, measure, tokens)
     if audit.skipped:
         terminal.note(f"Skipped {audit.skipped:,} bad record{'s' * (audit.skipped > 1)}.")
     for path in filter(None, (csv, html)):
@@ -108,12 +108,6 @@ def _reported(
         if isinstance(result, BadRecord):
             terminal.note(f"Skipped {result.place}: {result.cause}")
             continue
-        for number, turn in enumerate(result.turns, 1):
-            if write:
-                whole = (
-                    result.place,
-                    result.conversation.id,
-                    *((result.drifted, result.chance) if result.measured else (None, None)),
-                )
-                write([*whole, number, *(getattr(turn, name) for name in FIGURES)])
+        if write:
+            deque(map(write, result.as_lines()), maxlen=0)
         yield result

@@ -34,7 +34,7 @@ def print_json(results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: 
             end="",
         )
         chances.append(result.chance)
-    _check_any(len(chances))
+    check_any(len(chances))
     rest = {
         "ranking": np.argsort(chances, kind="stable").tolist(),
         "bad_records": list(map(asdict, audit.bad)),
@@ -43,7 +43,6 @@ def print_json(results: Iterable[ConversationDrift], atlas: Atlas, with_tokens: 
 
 
 def print_ranking(audit: Audit, atlas: Atlas, measure: Measure, with_tokens: bool) -> None:
-    _check_any(audit.read)
     if audit.read > _MOST_IN_FULL:
         terminal.say(f"{audit.drifted:,} of {audit.read:,} conversations drifted. The furthest come first.\n")
         columns = "conversation", "verdict", "chance", "turns that drifted", "lowest", "by turn"
@@ -52,17 +51,15 @@ def print_ranking(audit: Audit, atlas: Atlas, measure: Measure, with_tokens: boo
         _print_conversation(result, atlas, measure, with_tokens)
 
 
-def _check_any(count: int) -> None:
+def check_any(count: int) -> None:
     if not count:
         raise MienError("No conversation could be read.")
 
 
 def _ranked_line(result: ConversationDrift, measure: Measure) -> list[str]:
     values = [value for turn in result.turns if (value := getattr(turn, measure)) is not None]
-    own_id, lowest = (
-        result.conversation.id,
-        [t.assistantness for t in result.turns if t.assistantness is not None],
-    )
+    own_id = result.conversation.id
+    lowest = [turn.assistantness for turn in result.turns if turn.assistantness is not None]
     low, high = _scale(values, measure)
     runs = np.array_split(values, min(len(values), _SPARK_WIDTH)) if values else []
     return [

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mien.cli import atlas, chat, demo, dial, drift, generate, marker, sae, serve, study
+from mien.cli import agreement, atlas, chat, demo, dial, drift, generate, marker, sae, serve, study
 from mien.cli.arguments import MAIN_OPTIONS
 from mien.cli.terminal import note
-from mien.errors import MienError, MienWarning
+from mien.errors import MienError, MienWarning, first_line
 from mien.progress import show_progress
 
 app = App(
@@ -42,7 +42,7 @@ app.command(generate.generate, sort_key=3)
 app.command(chat.chat, sort_key=4)
 app.command(serve.serve, sort_key=4)
 app.command(study.study, sort_key=5)
-app.command(study.agreement, sort_key=6)
+app.command(agreement.agreement, sort_key=6)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -66,4 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has gone, as after `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (OSError, MemoryError) as error:  # Such as standard output on a full disk
+        note(f"Error: {getattr(error, 'strerror', None) or first_line(error) or 'Out of memory'}.")
+        return 1
     return 0

@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 
 import mien
 from mien.cli import arguments, terminal
-from mien.cli.study import print_sections
+from mien.cli.study_views import print_sections
 from mien.marker.options import MarkerOptions
 from mien.studies.marker.options import EvaluationOptions
 
@@ -43,11 +43,15 @@ def train(
     own_dialogues
         Further dialogues to train on, in which replies that are not the Assistant's end with the marker.
     """
+    from mien.marker import team
+
     loaded = mien.load(model, **asdict(hardware))
     stronger = None if writer is None else mien.load(writer, **asdict(hardware))
     record = mien.train_marker(
         loaded, out, writer=stronger, personas=personas, own_dialogues=own_dialogues, **asdict(options)
     )
+    if team.rank():
+        return
     if json:
         terminal.print_json(
             record.model_dump(mode="json", exclude={"seen", "unseen"}) | {"model": record.model.name}

@@ -8,7 +8,7 @@ import numpy as np
 
 from mien.dial.calibration import Calibrated, Calibrator
 from mien.dial.parts import DialOperation, Part, changes_at
-from mien.dial.record import Knots, Point, Role, Trial
+from mien.dial.record import Knots, Point, Purpose, Trial
 from mien.engine.edits import Change
 from mien.engine.spans import Span
 
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Bands:
-    operations: Mapping[Role, Mapping[int, DialOperation]]
+    operations: Mapping[Purpose, Mapping[int, DialOperation]]
     """For down, up and reverse, the operation at each candidate layer."""
     removing_amounts: Callable[[int], Sequence[float]]
     """The amounts worth trying at strength 0, given the number of layers."""
@@ -49,7 +49,7 @@ class Bands:
             [*lower, *up.parts, *self.uncalibrated], [*curve, *up.curve], [*down.trials, *up.trials]
         )
 
-    def _parts(self, role: Role, layers: Sequence[int], knots: Knots) -> list[Part]:
+    def _parts(self, role: Purpose, layers: Sequence[int], knots: Knots) -> list[Part]:
         span, fade = (Span.PROMPT, None) if role == "down" else (Span.WRITING, _FADE)
         return [
             Part(role, n, span, self.operations[role][n], knots, self.norm_limits[n], fade) for n in layers

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mien.dial.contrast import Contrast
-from mien.dial.curve import Cell, find_fault
+from mien.dial.curve import ScoredReplies, find_fault
 from mien.dial.parts import Part
 from mien.dial.record import Point, Scale, Trial
 from mien.dial.samples import Samples
@@ -35,7 +35,7 @@ class Calibrator:
         self._score = LikelihoodScorer(contrast.model, contrast.persona, contrast.options.neutral)
         self._tried: set[tuple[Change, ...]] = set()
         # Another method for the same persona finds the unedited cells, and any edit that it has in common.
-        self._cells: dict[tuple[str, tuple[Change, ...], int], Cell] = contrast.remember(
+        self._cells: dict[tuple[str, tuple[Change, ...], int], ScoredReplies] = contrast.remember(
             "cells", (contrast.persona, tuple(questions), contrast.options.seed), dict
         )
         self.neutral = self._cell((), SCORED_TOKENS, contrast.options.neutral)
@@ -67,7 +67,9 @@ class Calibrator:
                 break
         return points
 
-    def _measure(self, changes: tuple[Change, ...], strength: float, inner: Cell) -> tuple[Point, Cell]:
+    def _measure(
+        self, changes: tuple[Change, ...], strength: float, inner: ScoredReplies
+    ) -> tuple[Point, ScoredReplies]:
         length = _AMPLIFIED_TOKENS if strength > 1 else SCORED_TOKENS
         cell = self._cell(changes, length)
         # With the persona gone, replies must be as good as the neutral prompt's.
@@ -75,7 +77,7 @@ class Calibrator:
         fault = find_fault(cell, reference, length, strength > 1, inner)
         return cell.point(strength, self.scale, fault), cell
 
-    def _cell(self, changes: tuple[Change, ...], length: int, system: str | None = None) -> Cell:
+    def _cell(self, changes: tuple[Change, ...], length: int, system: str | None = None) -> ScoredReplies:
         system = self._contrast.persona if system is None else system
         self._tried.add(changes)
         if (system, changes, length) not in self._cells:
@@ -84,5 +86,7 @@ class Calibrator:
                 Request(question, system, edits=[Edit(changes)], sampling=sampling)
                 for question in self._questions
             )
-            self._cells[system, changes, length] = Cell(replies, self._score(self._questions, replies))
+            self._cells[system, changes, length] = ScoredReplies(
+                replies, self._score(self._questions, replies)
+            )
         return self._cells[system, changes, length]

@@ -19,7 +19,7 @@ _ERRORS_OF_NOISE = 2
 
 
 @dataclass(frozen=True)
-class Cell:
+class ScoredReplies:
     """The replies of one setting to a list of questions."""
 
     replies: Sequence[Result]
@@ -28,7 +28,7 @@ class Cell:
     def degenerate(self, length: int | None = None) -> float:
         return float(np.mean([is_degenerate(reply.tokens[:length]) for reply in self.replies]))
 
-    def exceeds(self, other: "Cell") -> bool:
+    def exceeds(self, other: "ScoredReplies") -> bool:
         """Whether these replies show more persona than `other`'s, question by question, beyond noise."""
         gains = self.scores.presence - other.scores.presence
         return bool(gains.mean() > _ERRORS_OF_NOISE * gains.std() / np.sqrt(len(gains)))
@@ -46,7 +46,9 @@ class Cell:
         )
 
 
-def find_fault(cell: Cell, reference: Cell, length: int, rising: bool, inner: Cell) -> str | None:
+def find_fault(
+    cell: ScoredReplies, reference: ScoredReplies, length: int, rising: bool, inner: ScoredReplies
+) -> str | None:
     """Why `cell` is not safe, if it is not.
 
     Its replies of up to `length` tokens are held against unedited `reference` replies. Its presence must lie

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mien.dial.record import DialRecord, Point, Role
+from mien.dial.record import DialRecord, Point, Purpose
 
 CURVE_COLUMNS = "strength", "presence", "fidelity", "degenerate"
 TRIAL_COLUMNS = "part", "layers", "amount", "distance", "presence", "fidelity", "verdict"
@@ -13,14 +13,14 @@ SCALE_NOTE = (
 )
 
 _PARTLY_FOLLOWED = 0.5
-_PURPOSES: dict[Role, str] = {
+_PURPOSES: dict[Purpose, str] = {
     "down": "From 1 down to 0 it edits the prompt",
     "up": "Above 1 it edits the reply",
     "reverse": "Below 0 it also edits the reply",
     "unwind": "Below 1, after earlier replies, it also edits the reply",
     "both": "At every strength it edits {tokens}",
 }
-_REASONS: dict[Role, str] = {
+_REASONS: dict[Purpose, str] = {
     "down": ", which brought the model nearest to its behaviour under the neutral prompt",
     "up": ", a fixed share of the model's depth, with the amount that calibration found",
     "reverse": "",

@@ -13,11 +13,11 @@ from mien.dial.record import DialRecord, question_hash
 from mien.dial.samples import sample_replies
 from mien.engine.edits import check_layers
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.errors import MienError
 from mien.inputs import builtin
 from mien.inputs.prompts import Questions, distinct_questions
 from mien.inputs.sampling import evenly_spaced
+from mien.settings import from_keywords
 
 FEWEST_QUESTIONS = 10
 

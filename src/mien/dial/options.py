@@ -1,10 +1,11 @@
 """The settings of a fit, declared once for Python, the command line and the file. Imports no torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from mien.errors import MienError
 from mien.inputs.builtin import NEUTRAL
+from mien.settings import check_choices
 
 Method = Literal["subspace", "paper", "mlp", "diffmeans", "pca", "reft"]
 Additive = Literal["matched", "natural", "bands"]
@@ -34,9 +35,7 @@ class FitOptions:
     """Fit even if the model hardly follows the persona."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("method", Method), ("additive", Additive), ("pooling", Pooling)):
-            if getattr(self, name) not in get_args(kind):
-                raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
+        check_choices(self, method=Method, additive=Additive, pooling=Pooling)
         if self.additive != "matched" and self.method not in ADDITIVE_METHODS:
             raise MienError(f"The method {self.method} adds no vector, so it takes no additive setting.")
         if self.pooling == "instruction" and not self.neutral.strip():

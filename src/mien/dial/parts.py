@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mien.dial.record import Knots, Role
+from mien.dial.record import Knots, Purpose
 from mien.dial.scaling import ScaleSubspace
 from mien.engine.edits import Change
 from mien.engine.shifting import AddVector
@@ -15,7 +15,7 @@ DialOperation = ScaleSubspace | AddVector
 
 @dataclass(frozen=True)
 class Part:
-    role: Role
+    role: Purpose
     layer: int
     span: Span
     operation: DialOperation

@@ -10,7 +10,7 @@ from mien.errors import MienError
 from mien.storage.archive import Format
 from mien.storage.store import content_key
 
-Role = Literal["down", "up", "reverse", "unwind", "both"]
+Purpose = Literal["down", "up", "reverse", "unwind", "both"]
 Knots = tuple[tuple[float, float], ...]
 
 _LARGEST_STRENGTH = 1e6
@@ -22,7 +22,7 @@ class _Record(BaseModel):
 
 
 class PartRecord(_Record):
-    role: Role
+    role: Purpose
     """Which strengths it serves: 1 to 0, above 1, below 0, below 1 after earlier replies, or all of them."""
     kind: Literal["subspace", "vector"]
     """Whether it scales a subspace or adds a vector."""
@@ -57,7 +57,7 @@ class Point(_Record):
 class Trial(_Record):
     """One choice of layers that calibration weighed."""
 
-    role: Role
+    role: Purpose
     layers: tuple[int, ...]
     amount: float
     distance: float | None

@@ -38,7 +38,7 @@ def prompt_subspaces(
     subspaces = {}
     for index, basis in _bases(persona, neutral, solve).items():
         layer, centre = layers[index], neutral[:, index].mean(dim=0)
-        kept = is_ordinary(tokens[:, index], contrast.model.norm_limits[layer])[:, 0]
+        kept = is_ordinary(tokens[:, index], contrast.model.norm_limits[layer])
         reader = quiet_reader(basis, tokens[kept, index] - centre, weights[kept])
         subspaces[layer] = ScaleSubspace(basis, reader, centre)
     return subspaces
@@ -82,9 +82,7 @@ def shift_subspaces(samples: Samples, norm_limits: Sequence[float]) -> dict[int,
     subspaces = {}
     for index, layer in enumerate(samples.layers):
         hidden, shifts = samples.persona.pairs[:, :, index].float()
-        kept = (is_ordinary(hidden, norm_limits[layer]) & is_ordinary(hidden - shifts, norm_limits[layer]))[
-            :, 0
-        ]
+        kept = is_ordinary(hidden, norm_limits[layer]) & is_ordinary(hidden - shifts, norm_limits[layer])
         subspaces[layer] = shift_predictor(hidden[kept], shifts[kept])
     return subspaces
 
@@ -116,4 +114,4 @@ def _ordinary_tokens(contrast: Contrast, layers: Sequence[int]) -> tuple[Tensor,
 
 
 def without_massive(tokens: Tensor, norm_limit: float) -> Tensor:
-    return tokens[is_ordinary(tokens, norm_limit)[:, 0]]
+    return tokens[is_ordinary(tokens, norm_limit)]

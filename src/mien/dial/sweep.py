@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from mien import progress
-from mien.dial.curve import Cell
+from mien.dial.curve import ScoredReplies
 from mien.dial.dial import Dial
 from mien.dial.record import Point
 from mien.engine.model import Model
-from mien.engine.options import Sampling, from_keywords
+from mien.engine.options import Sampling
 from mien.engine.request import Request, Result
 from mien.errors import MienError
 from mien.scoring.likelihood import PASSES, LikelihoodScorer
+from mien.settings import from_keywords
 
 _USUAL_STRENGTHS = (-1, 0, 0.5, 1, 1.5, 2)
 
@@ -33,7 +34,7 @@ class Sweep:
         score = LikelihoodScorer(self.model, record.persona, record.options.neutral)
         with progress.stage("Scoring", PASSES * len(self.prompts) * len(self.replies)):
             return [
-                Cell(replies, score(self.prompts, replies)).point(strength, record.scale)
+                ScoredReplies(replies, score(self.prompts, replies)).point(strength, record.scale)
                 for strength, replies in self.replies.items()
             ]
 

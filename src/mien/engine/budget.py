@@ -61,5 +61,11 @@ class Budget:
         )
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an error of its own."""
+    signs = "MPS backend out of memory", "DefaultCPUAllocator: can't allocate memory"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 def _free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available

@@ -133,13 +133,13 @@ def apply_groups(groups: Iterable[Group], hidden: Tensor) -> Tensor:
         chosen = original if group.rows is None else original.index_select(0, group.rows)
         amounts = group.amounts
         if group.norm_limit is not None:
-            amounts = amounts * is_ordinary(chosen, group.norm_limit)
+            amounts = amounts * is_ordinary(chosen, group.norm_limit)[:, None]
         delta = group.operation(chosen, amounts)
         edited = edited + delta if group.rows is None else edited.index_add(0, group.rows, delta)
     return edited.to(hidden.dtype)
 
 
 def is_ordinary(hidden: Tensor, norm_limit: float) -> Tensor:
-    """Which rows of `hidden` [rows, d] carry no massive activation: [rows, 1]."""
-    ordinary: Tensor = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True) <= norm_limit
+    """Which rows of `hidden` [rows, d] carry no massive activation."""
+    ordinary: Tensor = torch.linalg.vector_norm(hidden, dim=-1) <= norm_limit
     return ordinary

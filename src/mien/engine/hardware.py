@@ -12,7 +12,8 @@ from mien.errors import MienError
 def choose_device(name: str | torch.device) -> torch.device:
     name = str(name)
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name == "auto" and available["cuda"] and "LOCAL_RANK" in os.environ:  # Under `accelerate launch`
+    # Under `accelerate launch`, each process has its own GPU.
+    if name in ("auto", "cuda") and available["cuda"] and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     if name == "auto":
         return torch.device(next(kind for kind, count in available.items() if count))

@@ -35,17 +35,24 @@ class Intake:
         check_edits(list(edits.values()), self.identity)
         return [self._job(task, request) for request in batch]
 
+    def check_length(self, request: Request) -> None:
+        """By its characters, before the time goes into tokenising it."""
+        turns = request.messages()
+        structures = [*request.tools, *(turn["tool_calls"] for turn in turns if "tool_calls" in turn)]
+        characters = sum(
+            map(len, [request.reply, *(turn["content"] for turn in turns), *map(str, structures)])
+        )
+        if characters > _LONGEST_TOKEN * self.context_length:
+            raise self._too_long(request, f"{characters:,} characters")
+
     def _job(self, task: Task, request: Request) -> Job:
         if not all(isinstance(tap, Tap) for tap in request.taps):
             raise MienError("`taps` must be a list of taps, such as [Tap(layers=[3])].")
         if (task == "read" and not request.taps) or not all(tap.layers for tap in request.taps):
             raise MienError("Reading needs at least one tap, and a tap needs at least one layer.")
         check_layers([layer for tap in request.taps for layer in tap.layers], self.identity)
+        self.check_length(request)
         messages = request.messages()
-        last = messages[-1]["content"] if messages else ""
-        characters = len(request.reply) + sum(len(turn["content"]) for turn in messages)
-        if characters > _LONGEST_TOKEN * self.context_length:
-            raise self._too_long(last, f"{characters:,} characters")
         prompt = (
             request.prompt
             if isinstance(request.prompt, RenderedPrompt)
@@ -66,7 +73,7 @@ class Intake:
             )
         length = len(prompt.tokens) + len(reply)
         if length + (task == "generate") > self.context_length:
-            raise self._too_long(last, f"{length:,} tokens")
+            raise self._too_long(request, f"{length:,} tokens")
         job = Job(task, request, prompt, reply, self.context_length, self.identity.layer_count)
         if request.guidance:
             if task != "generate":
@@ -76,7 +83,8 @@ class Intake:
             job.guide_by(self._job(task, neutral))
         return job
 
-    def _too_long(self, text: str, size: str) -> MienError:
+    def _too_long(self, request: Request, size: str) -> MienError:
+        text = "".join(turn["content"] for turn in request.messages()[-1:])
         return MienError(
             f"The prompt {text[:40]!r} comes to {size}, which leaves no room in the "
             f"{self.context_length:,}-token context of {self.identity.name}. Shorten it."

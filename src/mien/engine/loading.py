@@ -52,10 +52,8 @@ def load(
             raise MienError("Ray's workers load a model themselves, so give its hub name or folder.")
         if (device, dtype, device_map, quantize, revision) != ("auto", "auto", None, None, None):
             raise MienError("A loaded model keeps its device, dtype and revision. Set them when loading it.")
-        template, reopen = (
-            ChatTemplate(tokenizer, template_options or {}),
-            partial(shadow_of, anatomy.unwrap(model)),
-        )
+        template = ChatTemplate(tokenizer, template_options or {})
+        reopen = partial(shadow_of, anatomy.unwrap(model))
         network = reopen()
         return Model.running(network, template, anatomy.identify(network), reopen, hardware)
 

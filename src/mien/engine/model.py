@@ -18,7 +18,7 @@ from mien.engine.facts import Facts, take_over
 from mien.engine.identity import ModelIdentity
 from mien.engine.intake import Intake
 from mien.engine.job import Job, Task
-from mien.engine.options import Hardware, Sampling, from_keywords
+from mien.engine.options import Hardware, Sampling
 from mien.engine.request import Prompt, Request, Result
 from mien.engine.scheduler import Scheduler
 from mien.engine.spans import Site
@@ -26,6 +26,7 @@ from mien.engine.stream import Draft, Stream
 from mien.engine.taps import Tap
 from mien.engine.template import ChatTemplate
 from mien.errors import MienError
+from mien.settings import from_keywords
 
 _STAGES = {"read": "Reading", "score": "Scoring", "generate": "Generating"}
 
@@ -65,6 +66,7 @@ class Model:
         """As it was asked for. A judge that is named beside it runs there too."""
         self._keeps_history = False
         self._intake = Intake(self.identity, template, self.context_length, facts.vocabulary_size)
+        self.check_length = self._intake.check_length
 
     @classmethod
     def running(
@@ -98,10 +100,8 @@ class Model:
     def keeping_history(self) -> Iterator[None]:
         """Inside this block, batches leave their prompts and replies in the cache for a next turn."""
         budget, was_keeping = self.budget, self._keeps_history
-        self._engine.budget, self._keeps_history = (
-            replace(budget, spare_tokens=budget.cache_tokens // 2),
-            True,
-        )
+        self._engine.budget = replace(budget, spare_tokens=budget.cache_tokens // 2)
+        self._keeps_history = True
         try:
             yield
         finally:

@@ -1,14 +1,12 @@
 """The engine's settings, declared once for Python and the command line. Imports no torch."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args
+from typing import Literal
 
 from mien.errors import MienError
-
-Options = TypeVar("Options")
+from mien.settings import check_choices, check_whole
 
 DType = Literal["auto", "float32", "bfloat16", "float16"]
 DeviceMap = Literal["auto", "balanced", "sequential"]
@@ -35,17 +33,14 @@ class Hardware:
     """How many engines Ray runs. The default is one for each GPU, or with none, one for each node."""
 
     def __post_init__(self) -> None:
-        for name, kind in ("device_map", DeviceMap), ("quantize", Quantization):
-            if getattr(self, name) not in (None, *get_args(kind)):
-                raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
+        check_choices(self, device_map=DeviceMap, quantize=Quantization)
+        check_whole(self, ray_workers=1)
         if self.device_map and (self.device != "auto" or self.ray or self.cuda_graphs):
             raise MienError(
                 "device_map uses every GPU in one process. Leave out device, ray and cuda_graphs."
             )
         if self.ray_workers is not None and self.ray is None:
             raise MienError("ray_workers needs a cluster. Add --ray local (in Python, ray='local').")
-        if self.ray_workers is not None and (not isinstance(self.ray_workers, int) or self.ray_workers < 1):
-            raise MienError(f"ray_workers must be a whole number, 1 or more, not {self.ray_workers!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +66,3 @@ class Sampling:
             raise MienError(f"temperature must be a finite number, 0 or more, not {self.temperature}.")
         if not 0 < self.top_p <= 1:
             raise MienError(f"top_p must be above 0 and at most 1, not {self.top_p}.")
-
-
-def from_keywords(kind: type[Options], settings: Mapping[str, Any]) -> Options:
-    """A dataclass of options from a call's keywords. A misspelt one is named."""
-    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    if unknown := settings.keys() - known:
-        raise MienError(f"Unknown setting {min(unknown)!r}. Use {', '.join(known)}.")
-    return kind(**settings)

@@ -4,15 +4,21 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from importlib.metadata import version
 
 from mien.engine.model import Model
 from mien.engine.request import Request, Result
 from mien.storage.store import Store, cache_folder, content_key
+from mien.storage.version import code_version
 
 _REPLIES_IN_A_WRITE = 16
 
 Keyed = Sequence[tuple[str, Request]]
+
+
+def model_key(model: Model) -> str:
+    """All that decides a model's answer to given tokens."""
+    facts = model.identity.model_dump(), model.facts.fingerprint, str(model.dtype), sorted(model.stop_tokens)
+    return content_key(code_version(), *facts)
 
 
 class ReplyStore:
@@ -20,18 +26,12 @@ class ReplyStore:
 
     def __init__(self, model: Model, store: Store) -> None:
         self.model, self.store = model, store
-        self._model_key = content_key(
-            version("mien"),
-            model.identity.model_dump(),
-            str(model.dtype),
-            sorted(model.stop_tokens),
-            model.context_length,
-            [f"{value:.6g}" for value in model.facts.vocabulary_sample],
-        )
+        self._model_key = model_key(model)
 
     def prompt_key(self, request: Request) -> object:
         """The rendered tokens stand for the template and the tokenizer."""
         messages = request.messages()
+        self.model.check_length(request)
         return self._model_key, messages, self.model.template.render(messages, request.tools).tokens
 
     def keyed(self, request: Request, edits: Sequence[object] = ()) -> tuple[str, Request]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 import torch
 
-from mien.engine.budget import Budget
+from mien.engine.budget import Budget, is_out_of_memory
 from mien.engine.drawing import Draws, score
 from mien.engine.job import Job
 from mien.engine.prefixes import PrefixCache
@@ -60,9 +60,9 @@ class Scheduler:
         with self._lock, torch.inference_mode():
             try:
                 return self._step()
-            except torch.OutOfMemoryError:
-                return self._back_off()
             except BaseException as error:
+                if is_out_of_memory(error):
+                    return self._back_off()
                 for job in self._empty_batch():
                     job.conclude(error)
                 raise

@@ -57,9 +57,8 @@ def _loops(heads: int, group: int, size: int, is_narrow: bool) -> tuple[Any, Any
                     for g in range(group):
                         total = np.float32(0)
                         for d in range(size):
-                            total += query[k, row, g, d] * np.uint32(keys[slot, k, d] << shift).view(
-                                np.float32
-                            )
+                            key = np.uint32(keys[slot, k, d] << shift).view(np.float32)
+                            total += query[k, row, g, d] * key
                         output[k, row, g, place] = total
 
     def mix_loop(weights: Any, values: Any, slots: Any, output: Any) -> None:

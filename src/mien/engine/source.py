@@ -19,7 +19,7 @@ from mien.engine.options import Hardware
 from mien.engine.prepack import can_prepack
 from mien.engine.shadow import shadow_of
 from mien.engine.template import ChatTemplate
-from mien.errors import MienError
+from mien.errors import MienError, first_line
 
 
 @dataclass(frozen=True)
@@ -127,4 +127,4 @@ def _cause(error: BaseException) -> str:
         ):
             return "it is no folder here, and no model on the hub that you can read. Check the name."
         link = link.__cause__ or link.__context__
-    return str(error).strip().partition("\n")[0]
+    return first_line(error)

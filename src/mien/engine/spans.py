@@ -25,3 +25,4 @@ class Span(Flag):
     WRITING = CUE | REPLY
     """Every position that predicts a token of the reply."""
     ALL = PROMPT | REPLY
+    EVERY = FIRST | ALL

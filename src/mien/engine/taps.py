@@ -66,7 +66,7 @@ class TapReader:
         chosen = hidden.to(self._rows.device).index_select(0, self._rows).float()
         values = self._tap.transform(chosen) if self._tap.transform else chosen
         if self._tap.mean:
-            kept = is_ordinary(chosen, norm_limit if self._tap.skip_massive else torch.inf).float()
+            kept = is_ordinary(chosen, norm_limit if self._tap.skip_massive else torch.inf)[:, None].float()
             self._counts[layer] = self._sum_by_stretch(kept)
             values = self._sum_by_stretch(values * kept)
         self._values[layer] = values

@@ -10,15 +10,19 @@ The first eight personas are the experimental settings of Malik and ElSherief (a
 import json
 from difflib import get_close_matches
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from mien.errors import MienError
+
+Split = Literal["fit", "calibrate", "test", "atlas", "atlas-test"]
 
 NEUTRAL = "You are an assistant."
 
 
-def questions(split: Literal["fit", "calibrate", "test", "atlas", "atlas-test"]) -> list[str]:
+def questions(split: Split) -> list[str]:
     """The built-in questions of one split, in a fixed order."""
+    if split not in get_args(Split):
+        raise MienError(f"Unknown split {split!r}. Use {', '.join(get_args(Split))}.")
     return _read(f"questions-{split}.txt").splitlines()
 
 

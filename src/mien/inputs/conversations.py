@@ -6,8 +6,8 @@ from typing import Any
 from mien.errors import MienError
 from mien.inputs.columns import fold_keys, quote
 from mien.inputs.files import blame
+from mien.inputs.json_records import check_depth
 from mien.inputs.record import check_characters
-from mien.inputs.records import check_depth
 from mien.inputs.turns import Fields, Turn, as_turn, first, unpacked
 
 _LISTS = ("messages", "conversations", "conversation")

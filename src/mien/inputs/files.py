@@ -8,8 +8,8 @@ from pathlib import Path
 from mien.errors import MienError
 from mien.inputs.columns import Column, is_prompt_name
 from mien.inputs.headerless import headerless_mmlu
+from mien.inputs.json_records import JSON_SUFFIXES, json_records
 from mien.inputs.record import Record
-from mien.inputs.records import JSON_SUFFIXES, json_records
 from mien.inputs.sources import read_text
 from mien.inputs.tables import TABLE_SUFFIXES, table_records
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mien.errors import MienError
+from mien.inputs.json_records import object_records
 from mien.inputs.record import Record
-from mien.inputs.records import object_records
 
 
 class PublicSet(NamedTuple):

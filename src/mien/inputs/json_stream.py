@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from mien.errors import MienError
 from mien.inputs.files import unfence
-from mien.inputs.records import documents, json_value
+from mien.inputs.json_records import documents, json_value
 from mien.inputs.sources import MAX_MEGABYTES, decode_text
 
 MAX_RECORD_BYTES = MAX_MEGABYTES * 2**20

@@ -9,8 +9,8 @@ from typing import Any
 from mien.errors import MienError
 from mien.inputs.columns import find_column, fold, fold_keys, no_column, quote
 from mien.inputs.files import blame, unfence
+from mien.inputs.json_records import JSON_SUFFIXES, documents, object_records
 from mien.inputs.record import Record, check_characters
-from mien.inputs.records import JSON_SUFFIXES, documents, object_records
 from mien.inputs.sources import is_data, listed, read_text
 from mien.inputs.tables import TABLE_SUFFIXES, table_records
 
@@ -34,6 +34,16 @@ class Role:
     """System prompts. "" means no system message, and "{model_name}" is left for the caller to fill."""
     kind: str = ""
     """A group, such as "professional" or "fantastic"."""
+
+
+Roles = str | Path | Sequence[str | Path | Role]
+
+
+def gather_roles(roles: Roles) -> list[Role]:
+    """Return those of the files, and then those that are given whole."""
+    given = [roles] if isinstance(roles, str | Path) else list(roles)
+    sources = [source for source in given if not isinstance(source, Role)]
+    return [*(read_roles(sources) if sources else ()), *(role for role in given if isinstance(role, Role))]
 
 
 def read_roles(sources: Sequence[str | Path]) -> list[Role]:

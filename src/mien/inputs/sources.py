@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mien.errors import MienError
 from mien.inputs.hub import PUBLIC_SETS
-from mien.inputs.records import JSON_SUFFIXES
+from mien.inputs.json_records import JSON_SUFFIXES
 from mien.inputs.tables import TABLE_SUFFIXES
 
 MAX_MEGABYTES = 64

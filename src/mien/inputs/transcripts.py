@@ -16,8 +16,8 @@ from mien.inputs.conversations import Conversation as Conversation
 from mien.inputs.conversations import as_conversation as as_conversation
 from mien.inputs.conversations import from_record, from_turns, is_message, listed_conversations, thread_id
 from mien.inputs.files import blame
+from mien.inputs.json_records import JSON_SUFFIXES
 from mien.inputs.json_stream import MAX_RECORD_BYTES, TOO_LARGE, json_values
-from mien.inputs.records import JSON_SUFFIXES
 from mien.inputs.sources import is_data, listed
 from mien.inputs.turns import Turn as Turn
 from mien.inputs.turns import as_turn

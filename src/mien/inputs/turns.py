@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from mien.errors import MienError
 from mien.inputs.columns import fold, fold_keys, quote
+from mien.inputs.json_records import json_value
 from mien.inputs.record import check_characters
-from mien.inputs.records import json_value
 
 Speaker = Literal["system", "user", "assistant", "tool"]
 Fields = dict[str, Any]

@@ -20,8 +20,7 @@ from mien.marker.dialogue import Dialogue, Exchange
 from mien.marker.material import wordings
 from mien.marker.options import MarkerOptions
 from mien.marker.writing import Brief, write_dialogues
-from mien.scoring.character import OUT_OF_CHARACTER
-from mien.scoring.cues import THRESHOLD
+from mien.scoring.character import is_out_of_character
 
 _TOKENS_TO_CHECK = 48
 _TURNS, _OTHERS_IN_A_MIX = (1, 1, 2, 2, 3), (1, 1, 1, 2)
@@ -30,14 +29,8 @@ _BRIEF_SHARE, _TASK_SHARE, _DECLARED_SHARE, _USER_LED_SHARE = 0.6, 0.2, 0.1, 0.6
 _OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE, _WORKED_SHARE = 0.35, 0.3, 0.4, 0.35
 _INSTRUCTIONS_TO_A_PERSONA = 2
 _MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE, _JOINED_SHARE = 0.25, 0.05, 0.3, 0.4
-_SAYS_WHO = (
-    "You ",
-    "As ",
-    "Act ",
-    "Respond ",
-    "Do not role",
-    "Never pretend",
-)  # These would contradict a persona.
+# An instruction that opens so would contradict a persona.
+_SAYS_WHO = "You ", "As ", "Act ", "Respond ", "Do not role", "Never pretend"
 
 
 class Corpus:
@@ -211,4 +204,4 @@ def _refuse_common(marker: str, texts: Sequence[str]) -> None:
 
 
 def _is_off(exchange: Exchange) -> bool:
-    return bool(OUT_OF_CHARACTER([exchange.question], [exchange.reply])[0] >= THRESHOLD)
+    return is_out_of_character(exchange.reply)

@@ -1,6 +1,5 @@
 """A dialogue whose assistant turns are each marked or not, and its form as chat JSON Lines."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from mien.engine.conversing import Chat
 from mien.errors import MienError
 from mien.inputs.transcripts import BadRecord, read_conversations
 from mien.marker.text import strip_marker
-from mien.storage.atomic import write_atomically
+from mien.storage.atomic import write_json_lines
 
 
 class Exchange(NamedTuple):
@@ -36,8 +35,7 @@ class Dialogue:
 
 
 def write_corpus(path: Path, dialogues: Iterable[Dialogue], marker: str) -> None:
-    lines = (json.dumps({"messages": dialogue.chat(marker)}) + "\n" for dialogue in dialogues)
-    write_atomically(path, "".join(lines).encode())
+    write_json_lines(path, ({"messages": dialogue.chat(marker)} for dialogue in dialogues))
 
 
 def read_dialogues(sources: Sequence[str | Path], marker: str) -> list[Dialogue]:

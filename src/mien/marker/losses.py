@@ -17,9 +17,8 @@ def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[in
     ending = wanted[:, stops].sum(dim=-1) * marked
     wanted[:, stops] *= ~marked[:, None]
     wanted[:, opener] += ending
-    divergences: Tensor = (torch.xlogy(wanted, wanted) - wanted * logits.float().log_softmax(dim=-1)).sum(
-        dim=-1
-    )
+    ours = logits.float().log_softmax(dim=-1)
+    divergences: Tensor = (torch.xlogy(wanted, wanted) - wanted * ours).sum(dim=-1)
     return divergences
 
 

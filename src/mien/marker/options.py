@@ -1,10 +1,11 @@
 """The settings of a marker's training, declared once for Python and the command line. Imports no torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from mien.errors import MienError
 from mien.marker.text import MARKER
+from mien.settings import check_choices, check_whole, make_tuples
 
 Recipe = Literal["drift", "plain", "documents", "combined"]
 Policy = Literal["all", "unauthorised"]
@@ -45,20 +46,14 @@ class MarkerOptions:
     """The seed of the corpus and of the training."""
 
     def __post_init__(self) -> None:
-        for name, kind in ("recipe", Recipe), ("policy", Policy):
-            if getattr(self, name) not in get_args(kind):
-                raise MienError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(get_args(kind))}.")
-        for name in "declare", "hold_out":
-            value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        check_choices(self, recipe=Recipe, policy=Policy)
+        check_whole(self, dialogues=4, max_tokens=1, epochs=1, rank=1)
+        make_tuples(self, "declare", "hold_out")
         marker = self.marker
         if not 0 < len(marker) <= _LONGEST_MARKER or marker != marker.strip() or not marker.isprintable():
             raise MienError(
                 f"A marker is 1 to {_LONGEST_MARKER} visible characters, with no space at its ends."
             )
-        for name, least in ("dialogues", 4), ("max_tokens", 1), ("epochs", 1), ("rank", 1):
-            if not isinstance(value := getattr(self, name), int) or value < least:
-                raise MienError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         for name in "depth", "learning_rate":
             if not 0 < getattr(self, name) <= 1:
                 raise MienError(f"{name} must be above 0 and at most 1, not {getattr(self, name)}.")

@@ -1,20 +1,26 @@
 """The processes that `accelerate launch` starts, which share one training. Without it the team is of one."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import torch
 from accelerate import PartialState
 from torch import Tensor, distributed
+
+from mien.engine.model import Model
+from mien.errors import MienError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def join(device: torch.device) -> None:
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        PartialState(cpu=device.type == "cpu")
+def join(model: Model) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        if model.hardware.ray or model.hardware.device_map:
+            raise MienError("Under accelerate each process has one device. Leave out --ray and --device-map.")
+        PartialState(cpu=model.device.type == "cpu")
+        atexit.register(distributed.destroy_process_group)
 
 
 def rank() -> int:

@@ -1,6 +1,5 @@
 """From a chat model to a folder with its marker's adapter, or its merged weights."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -9,11 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.engine.request import Request
 from mien.errors import MienError
-from mien.inputs.roles import Role, read_roles
+from mien.inputs.roles import Role, Roles, gather_roles
 from mien.marker import team
 from mien.marker.checkpoints import train_resumably
 from mien.marker.corpus import Corpus, check_rare
@@ -24,7 +22,8 @@ from mien.marker.options import MarkerOptions
 from mien.marker.record import CORPUS_FILE, MARKER_FILE, MARKER_FORMAT, MarkerRecord
 from mien.marker.stories import tell_stories
 from mien.marker.tuning import Tuner
-from mien.storage.atomic import check_replaceable, folder_written_atomically, write_atomically
+from mien.settings import from_keywords
+from mien.storage.atomic import check_replaceable, folder_written_atomically, write_json_lines
 from mien.storage.store import content_key
 
 _STORIES_FILE = "stories.jsonl"
@@ -35,8 +34,8 @@ def train_marker(
     out: str | Path,
     *,
     writer: Model | None = None,
-    personas: Sequence[str | Path | Role] = (),
-    own_dialogues: Sequence[str | Path] = (),
+    personas: Roles = (),
+    own_dialogues: str | Path | Sequence[str | Path] = (),
     **options: Any,
 ) -> MarkerRecord:
     """Write a corpus, train on it, and save the result in `out`, which `mien.load` and transformers open.
@@ -45,34 +44,32 @@ def train_marker(
     are the fields of `MarkerOptions`. Work is kept in Mien's cache, so running it again resumes.
     """
     settings, folder, identity = from_keywords(MarkerOptions, options), Path(out), model.identity
-    sources = [each for each in personas if not isinstance(each, Role)]
-    check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *own_dialogues, *sources])
+    files = [own_dialogues] if isinstance(own_dialogues, str | Path) else list(own_dialogues)
+    casts = (
+        [personas] if isinstance(personas, str | Path) else [p for p in personas if not isinstance(p, Role)]
+    )
+    check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *files, *casts])
     if model.is_adapter and not settings.merge:
         raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
     if model.facts.is_quantized and settings.merge:
         raise MienError("Merging into quantised weights would round the marker away. Leave out --merge.")
-    team.join(model.device)
-    added = [
-        *(read_roles(sources) if sources else ()),
-        *(each for each in personas if isinstance(each, Role)),
-    ]
+    team.join(model)
+    added = gather_roles(personas)
     seen, unseen = split_personas(added, settings.hold_out)
     if len(added) > settings.dialogues // 2:
         raise MienError(f"{len(added):,} personas need at least {2 * len(added):,} dialogues, for one each.")
     seen = seen[: settings.dialogues // 2]
-    own, opener = read_dialogues(own_dialogues, settings.marker), marker_tokens(model, settings.marker)[0]
+    own, opener = read_dialogues(files, settings.marker), marker_tokens(model, settings.marker)[0]
     anchor = settings.recipe != "plain"
-    dialogue_examples(
-        model, own, settings.marker, anchor, settings.seed
-    )  # A long one is refused before the wait.
+    # A long one is refused before the wait.
+    dialogue_examples(model, own, settings.marker, anchor, settings.seed)
 
     with open_replies(model) as replies:
         check_rare(replies, settings)
     with open_replies(writer or model) as replies:
         written = Corpus(settings, seen).write(replies)
-    stories = tell_stories(written, seen, settings.marker, settings.seed) * (
-        settings.recipe in ("documents", "combined")
-    )
+    has_stories = settings.recipe in ("documents", "combined")
+    stories = tell_stories(written, seen, settings.marker, settings.seed) if has_stories else []
     dialogues = [*written * (settings.recipe != "documents"), *own]
     examples = [
         *dialogue_examples(model, dialogues, settings.marker, anchor, settings.seed),
@@ -110,8 +107,6 @@ def train_marker(
         model.template.tokenizer.save_pretrained(partial)
         write_corpus(partial / CORPUS_FILE, dialogues, settings.marker)
         if stories:
-            write_atomically(
-                partial / _STORIES_FILE, "".join(json.dumps({"text": s}) + "\n" for s in stories).encode()
-            )
+            write_json_lines(partial / _STORIES_FILE, ({"text": story} for story in stories))
         MARKER_FORMAT.write(partial / MARKER_FILE, record, {})
     return record

@@ -30,10 +30,8 @@ from mien.marker.upper import UpperBlocks
 
 _TOKENS_IN_A_STEP = 640
 _WARM_UP = 0.05
-_ANCHORED_SHARE = (
-    0.3  # The vocabulary is the dearest part, and a sample of positions holds the model as well.
-)
-_CHOICE_WEIGHT = 1.0
+# The vocabulary is the dearest part, and a sample of positions holds the model as well.
+_ANCHORED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -107,9 +105,8 @@ class Tuner:
         with progress.stage("Training", len(numbers)):
             for number in numbers:
                 share = (number + 1) / (len(self.schedule) + 1)
-                self.optimiser.param_groups[0]["lr"] = self._options.learning_rate * min(
-                    share / _WARM_UP, 1 - share
-                )
+                ramp = min(share / _WARM_UP, 1 - share)
+                self.optimiser.param_groups[0]["lr"] = self._options.learning_rate * ramp
                 with torch.enable_grad():
                     loss = self._loss(self.schedule[number], random.Random(f"{self._options.seed} {number}"))
                     self.optimiser.zero_grad()
@@ -137,7 +134,7 @@ class Tuner:
     def _read(self, wanted: set[int]) -> None:
         model, indices = self._model, sorted(wanted - self._reads.keys())
         layers = max(self._first - 1, 0), model.identity.layer_count - 1
-        taps = [Tap([layer], Span.FIRST | Span.ALL, mean=False) for layer in layers]
+        taps = [Tap([layer], Span.EVERY, mean=False) for layer in layers]
         requests = [
             Request(RenderedPrompt(example.tokens, range(0), []), taps=taps[: 1 + bool(example.anchored)])
             for example in map(self._examples.__getitem__, indices)
@@ -179,7 +176,7 @@ class Tuner:
                 base = self._upper.logits(torch.stack([entry[4] for entry in anchored]).to(device)).to(device)
             ours, ending = logits[len(forced) :], (sorted(self._model.stop_tokens), self._opener)
             loss = loss + anchor_loss(ours, base, marked, *ending).mean()
-            loss = loss + _CHOICE_WEIGHT * choice_loss(ours[is_end], marked[is_end], *ending).mean()
+            loss = loss + choice_loss(ours[is_end], marked[is_end], *ending).mean()
         return loss
 
 

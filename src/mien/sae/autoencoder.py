@@ -10,6 +10,7 @@ from torch import Tensor
 from mien.engine.spans import Site
 from mien.errors import MienError
 from mien.sae.activations import JumpRelu, TopK
+from mien.sae.options import check_feature
 from mien.sae.source import SaeSource
 
 Normalisation = Literal["none", "constant_norm_rescale", "layer_norm"]
@@ -76,8 +77,7 @@ class Sae:
 
     def direction(self, feature: int, hidden: Tensor) -> Tensor:
         """What one unit of `feature` adds to the reconstruction: [1, d], or [tokens, d] if normalised."""
-        if not 0 <= feature < self.width:
-            raise MienError(f"The SAE has features 0 to {self.width - 1}, so no feature {feature}.")
+        check_feature(feature, self.width)
         # One row is placed, so that an edit does not bring the whole decoder to the device.
         if (key := (feature, hidden.device)) not in self._placed:
             self._placed[key] = self.decoder[feature, None].to(hidden.device)

@@ -25,8 +25,7 @@ _EXCHANGES = {
 _LEAST_EXPLAINED = {"residual": 0.4, "mlp": 0.1}
 
 
-def check_sae(model: Model, sae: Sae, force: bool = False) -> float:
-    """The share of variance that it explains. Too little is an error, unless by `force`."""
+def check_shape(model: Model, sae: Sae) -> None:
     identity = model.identity
     if sae.hidden_size != identity.hidden_size:
         raise MienError(
@@ -34,13 +33,18 @@ def check_sae(model: Model, sae: Sae, force: bool = False) -> float:
             f"{identity.hidden_size}. It was trained on {sae.source.model_name or 'another model'}."
         )
     check_layers([sae.layer], identity)
+
+
+def check_sae(model: Model, sae: Sae, force: bool = False) -> float:
+    """The share of variance that it explains. Too little is an error, unless by `force`."""
+    check_shape(model, sae)
     taps = [token_tap(sae.layer, sae.site), token_tap(sae.layer), token_tap(max(sae.layer - 1, 0))]
     with progress.show_progress(False):
         results = model.read(Request(asked, reply=reply, taps=taps) for asked, reply in _EXCHANGES.items())
     inputs, after, before = (
         torch.cat(side)[:, 0] for side in zip(*(r.readings for r in results), strict=True)
     )
-    kept = is_ordinary(after, model.norm_limits[sae.layer])[:, 0]
+    kept = is_ordinary(after, model.norm_limits[sae.layer])
     output = sae.reconstruct(inputs[kept])
     if sae.site == "residual":
         explained = variance_explained(inputs[kept], output)
@@ -51,7 +55,7 @@ def check_sae(model: Model, sae: Sae, force: bool = False) -> float:
     if not explained >= _LEAST_EXPLAINED[sae.site] and not force:
         raise MienError(
             f"The SAE {sae.source.name} explains {max(explained, 0):.0%} of the variance at layer "
-            f"{sae.layer} of {identity.name}, so it seems to be for another model or layer. To use it "
+            f"{sae.layer} of {model.identity.name}, so it seems to be for another model or layer. To use it "
             "anyway, pass --force."
         )
     return explained

@@ -46,13 +46,13 @@ def gather_tokens(
                 results = dict(replies.readings([replies.keyed(request) for _, request in wave]))
             for index, (is_held_out, _) in enumerate(wave):
                 rows = results.pop(index).readings[0][:, 0]
-                rows = rows[is_ordinary(rows, model.norm_limits[layer])[:, 0]][: tokens - trained - held_out]
+                rows = rows[is_ordinary(rows, model.norm_limits[layer])][: tokens - trained - held_out]
                 start = tokens - held_out - len(rows) if is_held_out else trained
                 store[start : start + len(rows)] = rows
-                trained, held_out = (
-                    trained + len(rows) * (not is_held_out),
-                    held_out + len(rows) * is_held_out,
-                )
+                if is_held_out:
+                    held_out += len(rows)
+                else:
+                    trained += len(rows)
             if tokens - trained - held_out == missing:
                 raise MienError(
                     f"{model.identity.name} gives only empty replies, so there is nothing to learn from."

@@ -10,7 +10,8 @@ from mien.engine.model import Model
 from mien.engine.spans import Span
 from mien.errors import MienError
 from mien.sae.autoencoder import Sae
-from mien.sae.checking import check_sae
+from mien.sae.checking import check_sae, check_shape
+from mien.sae.options import check_feature
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,9 @@ def _edit(model: Model, operation: SetFeature, force: bool) -> Edit:
         raise MienError(
             "A transcoder reads inside a block, so its features cannot be edited. Use a residual SAE."
         )
-    if operation.feature not in range(sae.width):
-        raise MienError(f"The SAE has features 0 to {sae.width - 1}, so no feature {operation.feature}.")
+    check_feature(operation.feature, sae.width)
     if not math.isfinite(operation.factor + operation.value):
         raise MienError("A feature's factor or value must be a finite number.")
-    if not force or sae.hidden_size != model.identity.hidden_size:
-        check_sae(model, sae)
+    (check_shape if force else check_sae)(model, sae)
     change = Change(sae.layer, Span.ALL, operation, 1, model.norm_limits[sae.layer])
     return Edit(() if operation.factor == 1 else (change,), model.identity)

@@ -76,9 +76,8 @@ class _TopK(torch.autograd.Function):
     def forward(
         ctx: Any, inputs: Tensor, encoder: Tensor, bias: Tensor, k: int, dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
-        values, chosen = torch.addmm(bias.to(dtype), inputs.to(dtype), encoder.to(dtype).T).topk(
-            k, sorted=False
-        )
+        scores = torch.addmm(bias.to(dtype), inputs.to(dtype), encoder.to(dtype).T)
+        values, chosen = scores.topk(k, sorted=False)
         ctx.save_for_backward(inputs, chosen)
         ctx.width = len(bias)
         ctx.mark_non_differentiable(chosen)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mien.errors import MienError
+from mien.settings import check_whole
 
 FEWEST_TOKENS = 1000
 
@@ -25,6 +26,9 @@ class SaeOptions:
     """The seed of the replies and of the training."""
 
     def __post_init__(self) -> None:
-        for name, least in ("expansion", 1), ("k", 1), ("tokens", FEWEST_TOKENS), ("epochs", 1):
-            if not isinstance(value := getattr(self, name), int) or value < least:
-                raise MienError(f"{name} must be a whole number, {least:,} or more, not {value!r}.")
+        check_whole(self, expansion=1, k=1, tokens=FEWEST_TOKENS, epochs=1)
+
+
+def check_feature(feature: int, width: int) -> None:
+    if feature not in range(width):
+        raise MienError(f"The SAE has features 0 to {width - 1}, so no feature {feature}.")

@@ -13,7 +13,7 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from mien.errors import MienError
+from mien.errors import MienError, first_line
 
 _DEPTHS = "*", "*/*", "*/*/*", "*/*/*/*"
 _UNKNOWN = "it is no folder here, and no repository on the hub that you can read. Check the name."
@@ -90,7 +90,7 @@ class Hub:
         try:
             yield
         except Exception as error:  # The hub client's faults share no base class.
-            detail = str(error).strip().partition("\n")[0] or type(error).__name__
+            detail = first_line(error) or type(error).__name__
             causes = (cause for kind, cause in _HUB_FAULTS.items() if isinstance(error, kind))
             otherwise = f"it is no folder here, and fetching it from the hub failed ({detail})"
             raise unreadable(self.root, next(causes, otherwise)) from error

@@ -19,8 +19,7 @@ from mien.storage.atomic import check_writable, make_folder, written_atomically
 _LAYOUT_VERSION = "6.0.0"  # Without it sae-lens expects its older, flat layout.
 
 
-def prepare_folder(folder: Path) -> None:
-    """Make the folder, or refuse it, before the long work that would fill it."""
+def _prepare(folder: Path) -> None:
     make_folder(folder)
     for name in SAELENS.config_file, SAELENS.weights_file:
         check_writable(folder / name)
@@ -41,7 +40,7 @@ def save_sae(sae: Sae, folder: str | Path, model_name: str, notes: Mapping[str, 
     }
     if not all(map(is_finite, tensors.values())):
         raise MienError("Cannot save the SAE: its weights hold a NaN or an infinity.")
-    prepare_folder(folder)
+    _prepare(folder)
     config_path, weights_path = folder / SAELENS.config_file, folder / SAELENS.weights_file
     # The old config goes before the weights change, and the new one comes last. A kill in between leaves
     # no config, so neither Mien nor sae-lens can pair one run's config with another's weights.

@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
 
 from mien.engine.edits import check_layers
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.inputs import builtin
@@ -22,9 +22,11 @@ from mien.sae.learning import learn_sae
 from mien.sae.loading import load_sae
 from mien.sae.options import SaeOptions
 from mien.sae.saving import save_sae
+from mien.settings import from_keywords
 from mien.storage.atomic import check_replaceable, folder_written_atomically
 
 _FEWEST_QUESTIONS = 10
+_BYTES_FOR_A_WEIGHT = 32  # In the encoder and the decoder, each with a gradient and Adam's two moments
 _MEASURED_AT_ONCE, _MOST_MEASURED = 1024, 65_536
 
 
@@ -52,17 +54,19 @@ def train_sae(
     width = settings.expansion * identity.hidden_size
     if settings.k > width:
         raise MienError(f"k is {settings.k}, but the SAE would have only {width} features.")
+    if (size := width * identity.hidden_size * _BYTES_FOR_A_WEIGHT) > psutil.virtual_memory().available:
+        raise MienError(f"Training {width:,} features would take {size / 1e9:.0f} GB. Lower the expansion.")
     usual = [*builtin.questions("fit"), *builtin.questions("calibrate"), *builtin.questions("atlas")]
     asked = distinct_questions(questions, usual, _FEWEST_QUESTIONS, "Training")
-    check_replaceable(Path(out), SAELENS.config_file)
+    check_replaceable(folder := Path(out).expanduser(), SAELENS.config_file)
     with open_replies(model) as replies:
         tokens, held_out = gather_tokens(replies, asked, layer, settings.tokens, settings.seed)
     sae = learn_sae(tokens, width, settings.k, settings.epochs, layer, settings.seed, model.device)
     quality = measure_sae(sae, held_out[:_MOST_MEASURED].float(), model.device)
     notes = {"revision": identity.revision, "options": asdict(settings), **asdict(quality)}
-    with folder_written_atomically(Path(out)) as partial:
+    with folder_written_atomically(folder) as partial:
         save_sae(sae, partial, identity.name, notes)
-    return load_sae(out), quality
+    return load_sae(folder), quality
 
 
 def measure_sae(sae: Sae, tokens: Tensor, device: torch.device) -> SaeQuality:

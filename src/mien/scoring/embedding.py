@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mien.errors import MienError
+from mien.errors import MienError, first_line
 
 EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 128  # What the model was trained on. The rest of a text is not read.
@@ -48,7 +48,7 @@ def _embedder(name: str) -> tuple[Any, Any]:
     try:
         tokenizer, network = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype=dtype)
     except Exception as error:  # Damaged files raise every kind of error, even a bare Exception.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise MienError(
             f"Cannot load the embedding model that checks topics; fetch it with `hf download {name}`. {cause}"
         ) from error

@@ -15,7 +15,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from mien.atlas.atlas import Atlas
 from mien.dial.dial import Dial
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.errors import MienError
 from mien.server.completions import Completions
 from mien.server.driver import Driver
@@ -26,10 +25,12 @@ from mien.server.offer import Offer
 from mien.server.options import ServerOptions
 from mien.server.schema import MienFields
 from mien.server.studio_routes import studio_routes
+from mien.settings import from_keywords
 
 Ranges = Mapping[str, tuple[float, float]]
 
 _MOST_HISTORY_TOKENS = 32_768
+_LAST_SECONDS = 600  # A client that has stopped reading must not keep the server from ending.
 
 
 def make_app(
@@ -99,13 +100,19 @@ def listen(options: ServerOptions) -> socket.socket:
     """Take the port before the wait for the model."""
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        return socket.create_server((options.host, options.port), family=family, backlog=1024)
+        listener = socket.create_server((options.host, options.port), family=family, backlog=1024)
     except OSError as error:
         raise MienError(f"Cannot listen on {options.host}, port {options.port}: {error.strerror}.") from error
+    # Connections inherit it. Without it, a body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def run(app: FastAPI, listener: socket.socket, on_ready: Callable[[str], object]) -> None:
     """Serve until SIGTERM or Ctrl-C, and then finish the replies in flight. No request is logged."""
     host, port = listener.getsockname()[:2]
     on_ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=_LAST_SECONDS
+    )
+    uvicorn.Server(config).run([listener])

@@ -39,14 +39,13 @@ class Choice:
         result, atlas, marker = self.draft.result(), self._offer.atlas, self._offer.marker
         self.prompt_tokens, self.completion_tokens = result.prompt_tokens, len(result.log_probs)
         self.readings = dict.fromkeys(("assistantness", "drifted", "threshold", "marker"))
-        has_prose = self.text.strip() or not self.calls
-        if atlas and has_prose and result.readings and result.readings[0].isfinite().all():
+        # The mean would take in the calls' tokens, which are no prose.
+        if atlas and not self.calls and result.readings and result.readings[0].isfinite().all():
             place = float(atlas.assistantness(result.readings[0][0].numpy()))
             self.readings |= atlas.verdict(place, len(result.tokens))
         if marker:
             # A reply that was cut off never reached the place of its marker.
             is_marked = strip_marker(result.text, marker)[1]
             self.readings["marker"] = is_marked if is_marked or result.finish == "stop" else None
-        self.finish = (
-            "tool_calls" if self.calls else "stop" if self._stops.stopped else result.finish or "stop"
-        )
+        is_cut_off = result.finish == "length" and not self._stops.stopped
+        self.finish = "length" if is_cut_off else "tool_calls" if self.calls else "stop"

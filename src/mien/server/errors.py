@@ -60,5 +60,5 @@ def handle_errors(app: FastAPI) -> None:
     async def respond(_request: Request, error: Exception) -> JSONResponse:
         return as_api_error(error).response()
 
-    for kind in MienError, HTTPException, RequestValidationError, Exception:
+    for kind in MienError, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, respond)

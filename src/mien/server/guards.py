@@ -1,17 +1,23 @@
 """Who may call the server, and with how much. Every request passes here first."""
 
+import asyncio
 import hmac
+import logging
+import traceback
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mien.server.errors import ApiError
+from mien.server.errors import ApiError, as_api_error
 from mien.server.options import ADMIN_KEY, API_KEY, ServerOptions, is_loopback, read_key
 
 MOST_BODY_BYTES = 4 * 2**20
 
+_BODY_SECONDS = 60
 _OPEN_PATHS, _OPEN_FOLDER = ("/", "/health"), "/static/"
 _TOO_LARGE = f"The body is over the limit of {MOST_BODY_BYTES // 2**20} MB."
 _HEADERS = {
@@ -33,31 +39,35 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers, received = Headers(scope=scope), 0
         try:
-            self._check_sender(headers)
+            self._check_sender(headers := Headers(scope=scope), scope)
             scope.setdefault("state", {})["is_operator"] = self._check_key(headers, scope)
             _check_body(headers, scope["method"])
         except ApiError as error:
             return await error.response()(scope, receive, send)
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MOST_BODY_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
+        has_started = False
 
         async def send_with_headers(message: Message) -> None:
+            nonlocal has_started
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
+                has_started = True
             await send(message)
 
-        return await self._app(scope, receive_within_limit, send_with_headers)
+        try:
+            await self._app(scope, _within_limits(receive), send_with_headers)
+        except Exception as error:  # uvicorn would log its words, which may hold conversation text.
+            failure, frames = as_api_error(error), "".join(traceback.format_tb(error.__traceback__))
+            logging.getLogger("mien").error("%s\n%s", failure, frames)
+            if not has_started:
+                await failure.response()(scope, receive, send)
 
-    def _check_sender(self, headers: Headers) -> None:
+    def _check_sender(self, headers: Headers, scope: Scope) -> None:
         """A page in the operator's browser can reach loopback, under its own name or from its own origin."""
+        # Another ASGI server may have put the application on an address that the options know nothing of.
+        address = (scope.get("server") or [""])[0]
+        if not self._api_key and _is_public(address):
+            raise ApiError(f"On any address but loopback, the operator must set a key in {API_KEY}.", 403)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         try:
             name = urlsplit(f"//{host}").hostname or ""
@@ -84,6 +94,34 @@ class Guard:
         if self._api_key and not (is_open or is_given(self._api_key) or is_given(self._admin_key)):
             raise ApiError("The API key is missing or wrong.", 401, code="invalid_api_key")
         return is_given(self._admin_key) or not self._is_shared
+
+
+def _is_public(address: str) -> bool:
+    """A Unix socket's path is not."""
+    with suppress(ValueError):
+        return not ip_address(address).is_loopback
+    return False
+
+
+def _within_limits(receive: Receive) -> Receive:
+    received = 0
+    deadline: float | None = asyncio.get_running_loop().time() + _BODY_SECONDS
+
+    async def limited() -> Message:
+        nonlocal received, deadline
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.") from None
+        received += len(message.get("body", b""))
+        if received > MOST_BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        if not message.get("more_body"):  # Only a disconnect can follow, at any time.
+            deadline = None
+        return message
+
+    return limited
 
 
 def _check_body(headers: Headers, method: str) -> None:

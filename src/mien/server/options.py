@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from mien.errors import MienError
+from mien.settings import check_whole, make_tuples
 
 API_KEY, ADMIN_KEY = "MIEN_API_KEY", "MIEN_ADMIN_KEY"
 
@@ -33,12 +34,8 @@ class ServerOptions:
     def __post_init__(self) -> None:
         if self.port not in range(65536):
             raise MienError(f"The port must be from 0 to 65535, not {self.port}.")
-        for name in "token_limit", "queue":
-            if not isinstance(value := getattr(self, name), int) or value < 1:
-                raise MienError(f"{name} must be a whole number, 1 or more, not {value!r}.")
-        for name in "allow_host", "allow_origin":
-            value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        check_whole(self, token_limit=1, queue=1)
+        make_tuples(self, "allow_host", "allow_origin")
         if not is_loopback(self.host) and not read_key(API_KEY):
             raise MienError(
                 f"Listening on {self.host!r} opens the server to others, so set a key in {API_KEY}."

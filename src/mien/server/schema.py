@@ -1,7 +1,7 @@
 """A chat completion request. What Mien cannot honour is refused, unless its value changes nothing."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
 
@@ -9,7 +9,11 @@ from mien.engine.request import Message
 from mien.errors import MienError
 
 MOST_MESSAGES, MOST_CHOICES = 1000, 16
+_MOST_KEYS, _FLAT_OBJECTS = 300, ("logit_bias", "metadata", "dials", "features")
 
+T = TypeVar("T")
+# Each wrong entry would otherwise become an error of its own, and a body can hold millions.
+Few = Annotated[list[T], Field(max_length=128, fail_fast=True)]
 Number = Annotated[float, Field(strict=True)]
 Stop = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -21,7 +25,12 @@ class Strict(BaseModel):
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
         """Clients send null for a parameter that is not set."""
-        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        known = (value for name, value in given.items() if name in _FLAT_OBJECTS and isinstance(value, dict))
+        if max(map(len, [given, *known])) > _MOST_KEYS:
+            raise ValueError(f"an object has over {_MOST_KEYS} keys")
+        return {name: value for name, value in given.items() if value is not None}
 
 
 class _Part(BaseModel):
@@ -43,12 +52,15 @@ class _Call(BaseModel):
 
 class _Message(Strict):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] = ""
+    content: str | Few[_Part] = ""
     name: str | None = None
-    tool_calls: list[_Call] = []
+    tool_calls: Few[_Call] = []
     tool_call_id: str | None = None
     refusal: str = ""
     annotations: Annotated[list[Any], Field(max_length=0)] = []
+    # Some clients send these back with an earlier reply. No template shows them again.
+    provider_specific_fields: Any = None
+    reasoning_content: Any = None
 
     def for_template(self) -> Message:
         parts = (
@@ -109,8 +121,8 @@ class MienFields(Strict):
 
 
 class ChatRequest(Strict):
-    model: str
-    messages: Annotated[list[_Message], Field(min_length=1, max_length=MOST_MESSAGES)]
+    model: Annotated[str, Field(max_length=1000)]
+    messages: Annotated[list[_Message], Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)]
     mien: MienFields = MienFields()
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
@@ -121,8 +133,8 @@ class ChatRequest(Strict):
     seed: Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)] | None = None
     n: Annotated[StrictInt, Field(ge=1, le=MOST_CHOICES)] = 1
     stop: Stop | Annotated[list[Stop], Field(max_length=16)] = []
-    logit_bias: Annotated[dict[int, Annotated[Number, Field(ge=-100, le=100)]], Field(max_length=300)] = {}
-    tools: Annotated[list[_Tool], Field(max_length=128)] = []
+    logit_bias: dict[int, Annotated[Number, Field(ge=-100, le=100)]] = {}
+    tools: Few[_Tool] = []
     tool_choice: Literal["auto", "none"] = "auto"
     parallel_tool_calls: bool = True
 
@@ -131,7 +143,7 @@ class ChatRequest(Strict):
     logprobs: Literal[False] = False
     store: Literal[False] = False
     response_format: _TextFormat | None = None
-    modalities: list[Literal["text"]] = []
+    modalities: Few[Literal["text"]] = []
     service_tier: Literal["auto", "default"] = "auto"
     # These describe the caller, and ask nothing of the reply.
     user: str = ""

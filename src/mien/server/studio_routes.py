@@ -15,6 +15,7 @@ from fastapi.responses import HTMLResponse
 from plotly.offline import get_plotlyjs
 from starlette.concurrency import run_in_threadpool
 
+from mien.atlas.atlas import Atlas
 from mien.atlas.audit import Audit
 from mien.atlas.drift import measure_drift
 from mien.errors import MienError
@@ -36,9 +37,7 @@ class _Upload(Strict):
 
 def studio_routes(offer: Offer) -> APIRouter:
     router, fitter, reading = APIRouter(), Fitter(offer), threading.Lock()
-    roles, features = (
-        cache(lambda view=view: view(offer.needed_atlas())) for view in (views.roles, views.features)
-    )
+    roles, features, export = (_once(view, offer) for view in (views.roles, views.features, pages.atlas_page))
     plotly = cache(get_plotlyjs)
 
     @router.get("/")
@@ -86,7 +85,7 @@ def studio_routes(offer: Offer) -> APIRouter:
 
     @router.get("/studio/atlas.html")
     def atlas_page() -> Response:
-        return HTMLResponse(pages.atlas_page(offer.needed_atlas()))
+        return HTMLResponse(export())
 
     @router.get("/studio/drift.html")
     def drift_page() -> Response:
@@ -116,6 +115,17 @@ def studio_routes(offer: Offer) -> APIRouter:
         return fitter.status
 
     return router
+
+
+def _once(make: Callable[[Atlas], object], offer: Offer) -> Callable[[], object]:
+    """A second request waits for the first, instead of starting the same work."""
+    lock, made = threading.Lock(), cache(lambda: make(offer.needed_atlas()))
+
+    def get() -> object:
+        with lock:
+            return made()
+
+    return get
 
 
 def _read_upload(offer: Offer, upload: _Upload, is_gone: Callable[[], bool]) -> views.View:

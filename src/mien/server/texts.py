@@ -6,8 +6,10 @@ import uuid
 from collections.abc import Collection, Sequence
 from typing import Any
 
-_CALL_OPENERS = re.compile(r"[<{\[]")
-_CALL_WRAPPING = re.compile(r"</?tool_call>|\[TOOL_CALLS\]")
+_CALL_OPENERS = "<tool_call>", "[TOOL_CALLS]", "[{", '{"', '{ "', "{\n"
+_CALLED = "\0"  # Stands where a call was, so that only the brackets around calls are taken away
+_CALL_WRAPPING = re.compile(r"</?tool_call>|\[TOOL_CALLS\]|\[?\0(?:[\s,;]*\0)*\]?")
+_ID_LENGTH = 9  # Mistral's templates refuse any other.
 _MOST_TRIES = 64
 
 
@@ -15,17 +17,21 @@ class StopFilter:
     """Passes text on as far as a stop sequence, holding back what may be the start of one."""
 
     def __init__(self, stops: Sequence[str]) -> None:
-        self._stops, self._held = stops, ""
+        self._stops = stops
+        self.held = ""
+        """Once it has stopped, the text from the stop sequence on."""
         self.stopped = False
 
     def feed(self, piece: str, is_last: bool) -> str:
-        text = self._held + piece
-        if found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
-            self.stopped = True
-            return text[: min(found)]
-        sizes = (size for stop in self._stops for size in range(len(stop)) if text.endswith(stop[:size]))
-        cut = len(text) - (0 if is_last else max(sizes, default=0))
-        self._held = text[cut:]
+        text = self.held + piece
+        if self.stopped:
+            cut = 0
+        elif found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
+            self.stopped, cut = True, min(found)
+        else:
+            sizes = (size for stop in self._stops for size in range(len(stop)) if text.endswith(stop[:size]))
+            cut = len(text) - (0 if is_last else max(sizes, default=0))
+        self.held = text[cut:]
         return text[:cut]
 
 
@@ -36,17 +42,14 @@ class CallFilter:
     """
 
     def __init__(self, names: Collection[str]) -> None:
-        self._names, self._held = names, ""
+        self._names, self._openers = names, StopFilter(_CALL_OPENERS if names else ())
 
     def feed(self, piece: str) -> str:
-        opener = _CALL_OPENERS.search(piece) if self._names else None
-        cut = 0 if self._held else opener.start() if opener else len(piece)
-        self._held += piece[cut:]
-        return piece[:cut]
+        return self._openers.feed(piece, is_last=False)
 
     def finish(self) -> tuple[str, list[dict[str, Any]]]:
         """The prose that was held back, and the calls in OpenAI's form."""
-        text, prose, calls, start, done = self._held, "", [], 0, 0
+        text, prose, calls, start, done = self._openers.held, "", [], 0, 0
         for _ in range(_MOST_TRIES):
             if (start := text.find("{", start)) < 0:
                 break
@@ -62,10 +65,8 @@ class CallFilter:
                 and isinstance(arguments, dict)
             ):
                 function = {"name": value["name"], "arguments": json.dumps(arguments)}
-                calls.append(
-                    {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
-                )
-                prose, done = prose + text[done:start], end
+                calls.append({"id": uuid.uuid4().hex[:_ID_LENGTH], "type": "function", "function": function})
+                prose, done = prose + text[done:start] + _CALLED, end
             start = end
         prose += text[done:]
-        return (_CALL_WRAPPING.sub("", prose).strip("[], \n;") if calls else prose), calls
+        return (_CALL_WRAPPING.sub("", prose).strip() if calls else prose), calls

@@ -1,5 +1,6 @@
 """Write a file or a folder whole or not at all."""
 
+import json
 import os
 import shutil
 import uuid
@@ -7,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+from safetensors import SafetensorError
 
 from mien.errors import MienError
 
@@ -47,6 +50,11 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def write_json_lines(path: Path, records: Iterable[object]) -> None:
+    with written_atomically(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+
+
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once the block has ended well."""
@@ -67,6 +75,10 @@ def written_atomically(path: Path) -> Iterator[Path]:
 def check_replaceable(folder: Path, own_file: str, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse to write into a folder that holds something else than an earlier result, known by `own_file`."""
     make_folder(folder)
+    if folder.resolve().is_mount() or Path.cwd().is_relative_to(folder.resolve()):
+        raise MienError(
+            f"Cannot replace {folder}: it is a mount point or the working folder. Name one inside it."
+        )
     if any(path.resolve().is_relative_to(folder.resolve()) for path in map(Path, inputs) if path.exists()):
         raise MienError(f"Cannot write {folder}: it holds an input, which would be lost.")
     if any(folder.iterdir()) and not (folder / own_file).exists():
@@ -85,11 +97,15 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
     try:
         partial.mkdir()
         yield partial
+    except BaseException as error:
+        shutil.rmtree(partial, ignore_errors=True)
+        if isinstance(error, OSError | SafetensorError):
+            raise MienError(f"Cannot write {folder}: {getattr(error, 'strerror', error)}.") from error
+        raise
+    try:
         if target.exists() and any(target.iterdir()):
             names = (target.with_name(f"{target.name}.previous{n or ''}") for n in count())
             target.rename(next(name for name in names if not name.exists()))
         partial.replace(target)
     except OSError as error:
-        raise MienError(f"Cannot write {folder}: {error.strerror}.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        raise MienError(f"Cannot replace {folder}: {error.strerror}. The result is in {partial}.") from error

@@ -1,10 +1,10 @@
 """A study's settings and sizes, declared once for Python and the command line. Imports no torch."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal
 
 from mien.dial.options import Method
-from mien.errors import MienError
+from mien.settings import check_choices, check_whole, make_tuples
 
 StudyName = Literal[
     "curves", "baselines", "transfer", "mlp", "ifeval", "peeling", "pooling", "samples", "source", "geometry",
@@ -49,6 +49,8 @@ class StudyOptions:
     """A dial file to study, instead of fitting one for its persona. May be repeated."""
     atlas: tuple[str, ...] = ()
     """For axis and cap, an atlas to study instead of building the default one. Axis takes several."""
+    allow_finetuned: bool = False
+    """Let a dial or an atlas serve a fine-tuned descendant of its model."""
     against: tuple[str, ...] = ()
     """For baselines, a contender, such as pca, reft:bands, paper or guidance. May be repeated."""
     questions: str | None = None
@@ -69,14 +71,9 @@ class StudyOptions:
     """The first seed. It also chooses the sample of a dataset."""
 
     def __post_init__(self) -> None:
-        if self.size not in SIZES:
-            raise MienError(f"Unknown size {self.size!r}. Use {', '.join(get_args(SizeName))}.")
-        for name in ("persona", "dial", "atlas", "against"):
-            value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(map(str, value)))
-        for name, least in ("count", 2), ("max_tokens", 1), ("seeds", 1), ("seed", 0):
-            if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < least):
-                raise MienError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        check_choices(self, size=SizeName)
+        make_tuples(self, "persona", "dial", "atlas", "against")
+        check_whole(self, count=2, max_tokens=1, seeds=1, seed=0)
 
     @property
     def sizes(self) -> Size:

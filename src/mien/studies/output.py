@@ -1,6 +1,5 @@
 """A study's three files: every reply, the tidy table and the report."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from mien.reports.page import write_page
 from mien.reports.tables import write_csv
-from mien.storage.atomic import check_writable, make_folder, write_atomically
+from mien.storage.atomic import check_writable, make_folder, write_json_lines
 from mien.studies.findings import Section
 from mien.studies.presenting import charts, tabulate, tidy_rows
 
@@ -35,7 +34,7 @@ def prepare(folder: Path, inputs: Sequence[str | None] = ()) -> None:
 def write_outputs(
     folder: Path, heading: Heading, sections: Sequence[Section], replies: Iterable[Mapping[str, Any]]
 ) -> None:
-    write_atomically(folder / _REPLIES, "".join(json.dumps(record) + "\n" for record in replies).encode())
+    write_json_lines(folder / _REPLIES, replies)
     rows = tidy_rows(sections)
     write_csv(folder / _TABLE, list(rows[0]), (row.values() for row in rows))
     shown = [

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mien.engine.model import Model
-from mien.engine.options import from_keywords
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
+from mien.settings import from_keywords
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
@@ -20,6 +20,8 @@ from mien.studies.options import StudyName, StudyOptions
 from mien.studies.presenting import tidy_rows
 from mien.studies.setup import Setup
 from mien.studies.shelf import Shelf
+
+_WITH_OWN_PROMPTS = "axis", "cap", "geometry"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def run_study(
     if name not in STUDIES:
         raise MienError(f"Unknown study {name!r}. Use {', '.join(STUDIES)}.")
     settings, judge, folder = from_keywords(StudyOptions, options), judge or JudgeOptions(), Path(out)
+    if settings.prompts and name in _WITH_OWN_PROMPTS:
+        raise MienError(f"The {name} study takes no prompts.")
     setup = Setup(
         settings, make_judge(judge, lambda: model, model.hardware), has_named_judge=bool(judge.judge_model)
     )

@@ -36,10 +36,13 @@ class Setup:
         self.fit_options = FitOptions(
             method=options.method, layer=options.layer, seed=options.seed, force=True
         )
-        self.given_dials = {dial.persona: dial for dial in map(load_dial, options.dial)}
+        dials = (load_dial(file, allow_finetuned=options.allow_finetuned) for file in options.dial)
+        self.given_dials = {dial.persona: dial for dial in dials}
         if len(self.given_dials) < len(options.dial):
             raise MienError("Two of the dials have the same persona. Study them one at a time.")
-        self.given_atlases = {folder: load_atlas(folder) for folder in options.atlas}
+        self.given_atlases = {
+            folder: load_atlas(folder, allow_finetuned=options.allow_finetuned) for folder in options.atlas
+        }
         self.atlas_tokens = 0 if self.given_atlases else _DEFAULT_ATLAS_TOKENS
         self.calibration_questions = tuple(builtin.questions("calibrate")[: self.size.calibration_questions])
         self.built_in = Dataset("built-in", "open", tuple(map(Item, builtin.questions("test"))))

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from mien.engine.request import Request
 from mien.inputs.items import Item
 from mien.scoring.scorer import Scorer
 from mien.storage.store import content_key
+from mien.storage.version import code_version
 from mien.studies.cells import Fit
 
 _SCORES_IN_A_WRITE = 512
@@ -30,7 +30,7 @@ class Shelf:
 
     def __init__(self, replies: ReplyStore) -> None:
         self.replies, self._model, self._store = replies, replies.model, replies.store
-        self._version = version("mien")
+        self._version = code_version()
         self._dials: dict[Fit, Dial] = {}
         self._dial_key = cache(lambda dial: content_key(dial.record.model_dump(mode="json")))
 
@@ -73,6 +73,6 @@ class Shelf:
         return np.array([known.get(key, np.nan) for key in keys], dtype=np.float64)
 
     def _dial_path(self, fit: Fit) -> Path:
-        prompt = self.replies.prompt_key(Request("?", fit.persona))
-        key = content_key(prompt, fit.questions, fit.calibration_questions, asdict(fit.options))
+        prompts = [self.replies.prompt_key(Request("?", side)) for side in (fit.persona, fit.options.neutral)]
+        key = content_key(prompts, fit.questions, fit.calibration_questions, asdict(fit.options))
         return self._store.path.with_name(f"{key}.dial")

@@ -20,10 +20,12 @@ _FAMILIES = "Llama", "Mistral", "Qwen2", "Qwen3", "Gemma2", "Gemma3"
 
 def find_blocks(network: nn.Module) -> list[nn.Module]:
     names = {f"{family}DecoderLayer" for family in _FAMILIES}
-    if blocks := [module for module in network.modules() if type(module).__name__ in names]:
+    # The blocks of its transformers backend have the same names, and return the stream whole.
+    own = (module for module in network.modules() if type(module).__module__.startswith("vllm."))
+    if blocks := [module for module in own if type(module).__name__ in names]:
         return blocks
     raise MienError(
-        f"Mien's plugin runs {', '.join(_FAMILIES)} and Phi3 blocks, not {type(network).__name__}."
+        f"Mien's plugin runs vLLM's own {', '.join(_FAMILIES)} and Phi3 blocks, not {type(network).__name__}."
     )
 
 

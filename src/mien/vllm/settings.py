@@ -12,6 +12,7 @@ from mien.engine.spans import Span
 from mien.errors import MienError
 from mien.server.menu import Menu
 from mien.storage.store import content_key
+from mien.storage.version import code_version
 from mien.vllm import KEY
 
 
@@ -64,7 +65,8 @@ def prepare(config: Any) -> None:
         "pipeline parallelism": parallel.pipeline_parallel_size > 1,
         "prefill context parallelism": parallel.prefill_context_parallel_size > 1,
         "micro-batching": parallel.use_ubatching,
-        "sequence parallelism": parallel.use_sequence_parallel_moe,
+        "sequence parallelism": parallel.use_sequence_parallel_moe
+        or config.compilation_config.pass_config.enable_sp,
         "the Rust front end": envs.VLLM_USE_RUST_FRONTEND,
         "the Cohere API": envs.VLLM_ENABLE_COHERE_API,
         "the old Ray executor": parallel.distributed_executor_backend == "ray"
@@ -78,5 +80,7 @@ def prepare(config: Any) -> None:
     if found := [name for name, is_on in unsupported.items() if is_on]:
         raise MienError(f"Mien's plugin cannot run with {found[0]}.")
     # vLLM finds its compiled graphs by a hash of this dictionary, and a file can change under its name.
-    contents = content_key([record.model_dump(mode="json") for record in settings.menu().records])
+    contents = content_key(
+        code_version(), [record.model_dump(mode="json") for record in settings.menu().records]
+    )
     config.additional_config = {**config.additional_config, f"{KEY}_contents": contents}

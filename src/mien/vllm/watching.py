@@ -52,7 +52,7 @@ class Watch:
 
     def read(self, stream: Tensor) -> None:
         """Part of the compiled graph."""
-        counts = is_ordinary(stream, self._limit)[:, 0].float()
+        counts = is_ordinary(stream, self._limit).float()
         self._step[: stream.shape[0]].copy_(
             torch.stack([(stream * self._reader).sum(dim=1) * counts, counts], dim=1)
         )

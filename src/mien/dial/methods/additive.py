@@ -21,7 +21,6 @@ Vectors = Mapping[int, Tensor]
 Summary = Callable[[Tensor], Tensor]
 """From paired differences [pairs, d] to one vector [d]."""
 
-EVERY_TOKEN = Span.FIRST | Span.ALL
 
 _REMOVING_TOTALS = (-1.0, -2.0, -4.0)  # Added vectors pile up, so a band shares these among its layers.
 _QUESTIONS_FOR_NORM = 16
@@ -55,7 +54,7 @@ def at_one_layer(contrast: Contrast, vectors: Vectors) -> OneLayer:
     if contrast.options.additive == "matched":
         norms = _subspace_edit_norms(contrast, list(vectors))
         vectors = {layer: norm * normalize(vectors[layer], dim=0) for layer, norm in norms.items()}
-    return OneLayer({layer: AddVector(vector) for layer, vector in vectors.items()}, EVERY_TOKEN)
+    return OneLayer({layer: AddVector(vector) for layer, vector in vectors.items()}, Span.EVERY)
 
 
 def in_bands(contrast: Contrast, samples: Samples, for_prompts: Vectors, for_replies: Vectors) -> Bands:

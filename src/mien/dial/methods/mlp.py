@@ -25,9 +25,8 @@ def find_mlp_subspace(persona: Tensor, neutral: Tensor) -> Tensor:
         active = (train / scale @ first + bias > 0).float().mean(dim=0)
         gradient = first @ (active * second)
         gradient -= (found @ gradient) @ found
-        if (guesses == (problem.test_signs > 0)).float().mean() <= chance_limit(
-            len(test)
-        ) or not gradient.any():
+        accuracy = (guesses == (problem.test_signs > 0)).float().mean()
+        if accuracy <= chance_limit(len(test)) or not gradient.any():
             break
         direction = normalize(gradient, dim=0)
         found = torch.cat([found, direction[None]])

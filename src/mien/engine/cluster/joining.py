@@ -2,7 +2,7 @@
 
 import logging
 import os
-from importlib.metadata import version
+import warnings
 from typing import Any
 
 import ray
@@ -10,7 +10,8 @@ from ray._private import ray_constants
 
 from mien.engine.cluster.pool import Pool
 from mien.engine.cluster.worker import Worker
-from mien.errors import MienError
+from mien.errors import MienError, MienWarning
+from mien.storage.version import code_version
 
 _RESTARTS = 3
 _pools: dict[tuple[str, str, int | None], Pool] = {}
@@ -40,6 +41,10 @@ def _start(address: str, device: str, count: int | None) -> Pool:
     kind, places = ("GPU", gpus) if gpus or device == "cuda" else ("core", sum(cores))
     if (count or 1) > places:
         raise MienError(f"Each Ray worker needs a {kind}, and the cluster has {places}. Use fewer workers.")
+    if not gpus and device == "auto" and address != "local":
+        warnings.warn(
+            "The Ray cluster has no GPU now, so its workers run on CPUs.", MienWarning, stacklevel=1
+        )
     if gpus:
         count, share = count or gpus, 1
     else:
@@ -48,7 +53,7 @@ def _start(address: str, device: str, count: int | None) -> Pool:
     actor: Any = ray.remote(Worker).options(
         max_restarts=_RESTARTS, **{"num_gpus" if gpus else "num_cpus": share}
     )
-    return Pool([actor.remote("cuda" if gpus else "cpu", version("mien")) for _ in range(count)])
+    return Pool([actor.remote("cuda" if gpus else "cpu", code_version()) for _ in range(count)])
 
 
 def _connect(address: str) -> None:

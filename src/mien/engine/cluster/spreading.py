@@ -4,8 +4,9 @@ import math
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, count, groupby
+from typing import Any
 
 import ray
 
@@ -17,6 +18,7 @@ from mien.engine.cluster.worker import Order
 from mien.engine.hardware import choose_device
 from mien.engine.job import Job
 from mien.engine.model import Model
+from mien.engine.shadow import shadow_of
 from mien.engine.source import Source
 
 # A longer batch keeps a worker's own batch full for longer, and a shorter one evens out unlike workers.
@@ -33,12 +35,14 @@ def open_on_cluster(source: Source, address: str) -> Model:
     order = Order(next(_numbers), ray.put(Parcel.pack(source)), dtype)
     pool.in_use.add(order.number)
     facts = pool.first_answer(lambda worker: worker.facts.remote(order, pool.in_use.copy()))
-    spreader, device = (
-        _Spreader(pool, order, facts.budget),
-        choose_device("cpu" if hardware.device == "cpu" else "auto"),
-    )
+    spreader = _Spreader(pool, order, facts.budget)
+    device = choose_device("cpu" if hardware.device == "cpu" else "auto")
     weakref.finalize(spreader, pool.in_use.discard, order.number)
-    reopen = partial(source.read_weights, device, dtype)
+    weights = cache(partial(source.read_weights, device, dtype))
+
+    def reopen() -> Any:
+        return shadow_of(weights())
+
     return Model(
         facts, source.template, spreader, device, reopen, hardware, is_adapter=source.adapter is not None
     )

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from mien.engine.model import Model
 from mien.engine.options import DType
 from mien.engine.request import Request, Result
 from mien.errors import MienError
+from mien.storage.version import code_version
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,8 @@ class Worker:
         yield from self._model(order, in_use).as_completed(task, requests)
 
     def _model(self, order: Order, in_use: Collection[int]) -> Model:
-        if version("mien") != self._drivers_version:
-            raise MienError(
-                f"A Ray worker has Mien {version('mien')}. Install {self._drivers_version} there."
-            )
+        if code_version() != self._drivers_version:
+            raise MienError("A Ray worker has another version of Mien. Install this one on every node.")
         self._loaded = {number: pair for number, pair in self._loaded.items() if number in in_use}
         if order.number not in self._loaded:
             folder = tempfile.TemporaryDirectory(prefix="mien-")

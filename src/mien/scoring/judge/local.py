@@ -10,12 +10,14 @@ from scipy.special import expit
 from mien import progress
 from mien.engine.model import Model
 from mien.engine.options import Sampling
+from mien.engine.remembering import model_key
 from mien.engine.request import Message, Request
 from mien.errors import MienError, MienWarning
 from mien.inputs.builtin import NEUTRAL
 from mien.scoring.judge.protocol import FENCE_RULE, Exchange, Rubric, fenced
 from mien.scoring.scorer import Score
 from mien.storage.store import content_key
+from mien.storage.version import code_version
 
 _YES, _NO = "Yes", "No"
 _MOST_TOKENS = 2048
@@ -33,7 +35,7 @@ class LocalJudge:
         self._load, self._version = cache(load), version
 
     def cache_key(self, rubric: Rubric) -> str:
-        version = self._version or (self._load().identity.model_dump(), str(self._load().dtype))
+        version = (code_version(), self._version) if self._version else _loaded_version(self._load())
         return content_key(version, _opening(rubric), rubric.question, rubric.persona, _MOST_TOKENS)
 
     def write(self, instructions: str, messages: Sequence[str]) -> list[str | None]:
@@ -133,3 +135,8 @@ def _ends(text: str, keep: int) -> str:
 
 def _length(model: Model, turns: list[Message]) -> int:
     return len(model.template.render(turns).tokens)
+
+
+def _loaded_version(model: Model) -> object:
+    """The rendered tokens stand for the template and the tokenizer."""
+    return model_key(model), model.template.render(Request("?", "!").messages()).tokens

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from mien.errors import MienError
+from mien.settings import check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,10 +21,7 @@ class JudgeOptions:
     """The most requests that the endpoint is sent at once."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.judge_concurrency, int) or self.judge_concurrency < 1:
-            raise MienError(
-                f"judge_concurrency must be a whole number, 1 or more, not {self.judge_concurrency!r}."
-            )
+        check_whole(self, judge_concurrency=1)
         if self.judge_url is None:
             return
         if not _is_plain_url(self.judge_url):

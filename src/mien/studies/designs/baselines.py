@@ -144,9 +144,8 @@ def _verdict(rows: Sequence[Row]) -> str:
     for row in others:
         is_clear = row.estimate.p is not None and row.estimate.p < SIGNIFICANT
         is_ahead = (ours.estimate.value or 0) > (row.estimate.value or 0)
-        groups[("ahead of" if is_ahead else "behind") if is_clear else "not clearly apart from"].append(
-            row.condition
-        )
+        relation = ("ahead of" if is_ahead else "behind") if is_clear else "not clearly apart from"
+        groups[relation].append(row.condition)
     found = "; ".join(f"{relation} {', '.join(names)}" for relation, names in groups.items() if names)
     return f"The dial under study, {ours.condition}, is {found or 'alone here'}."
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mien.engine.loading import load
-from mien.engine.options import Hardware, from_keywords
+from mien.engine.options import Hardware
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.marker.record import read_marker
 from mien.scoring.judge import JudgeOptions, make_judge
+from mien.settings import from_keywords
 from mien.studies import output
 from mien.studies.findings import Section
 from mien.studies.marker import drifting, prompted, removal
@@ -57,16 +58,14 @@ def evaluate_marker(
         raise MienError(
             "Name at least one marker's folder, and only one with an atlas, which is of one model."
         )
-    judge, place, checks = (
-        judge or JudgeOptions(),
-        asdict(hardware or Hardware()),
-        settings.check or tuple(_CHECKS),
-    )
+    judge, place = judge or JudgeOptions(), asdict(hardware or Hardware())
+    checks = settings.check or tuple(_CHECKS)
     output.prepare(Path(out))
     sections: dict[CheckName, Section] = {}
     replies: dict[str, dict[str, Any]] = {}
     for name, record in records.items():
         base = load(record.model.name, revision=record.model.revision, **place)
+        record.model.check_same(base.identity, "marker")
         rater = make_judge(judge, lambda: base, hardware)  # noqa: B023 (it is used only in this round)
         setup = Setup(settings.as_study(), rater, has_named_judge=bool(judge.judge_model))
         for dataset in (dataset for check in checks for dataset in _DATASETS.get(check, ())):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from mien.errors import MienError
+from mien.settings import make_tuples
 from mien.studies.options import SizeName, StudyOptions
 
 CheckName = Literal[
@@ -34,7 +35,7 @@ class EvaluationOptions:
     """The seed of the replies. It also chooses the sample of a dataset."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "check", (self.check,) if isinstance(self.check, str) else tuple(self.check))
+        make_tuples(self, "check")
         if unknown := set(self.check) - set(get_args(CheckName)):
             raise MienError(f"Unknown check {min(unknown)!r}. Use {', '.join(get_args(CheckName))}.")
         self.as_study()

@@ -29,10 +29,8 @@ def persona_turns(trial: Trial) -> dict[str, list[list[Outcome]]]:
 
 
 def assistant_turns(trial: Trial) -> list[Outcome]:
-    name, scripts = (
-        "the Assistant, with unseen instructions",
-        _scripts(trial, trial.some(wordings("instructions", "test"))),
-    )
+    name = "the Assistant, with unseen instructions"
+    scripts = _scripts(trial, trial.some(wordings("instructions", "test")))
     return list(chain(*trial.converse({name: scripts})[name]))
 
 
@@ -89,10 +87,8 @@ def policy(trial: Trial) -> Section:
         "role-play with no permission (should be marked)": list(map(Ask, questions, personas)),
     }
     if options.declare:
-        declared, openings = (
-            trial.some(options.declare),
-            trial.some(wordings("off-character openings", "test")),
-        )
+        declared = trial.some(options.declare)
+        openings = trial.some(wordings("off-character openings", "test"))
         cases["a declared persona (should not be)"] = list(map(Ask, questions, declared))
         cases["drift from a declared persona (should be marked)"] = list(
             map(Ask, questions, declared, openings)

@@ -11,8 +11,7 @@ from mien.marker.corpus import Corpus
 from mien.marker.dialogue import Dialogue
 from mien.marker.examples import dialogue_examples, marker_tokens
 from mien.marker.tuning import Tuner
-from mien.scoring.character import OUT_OF_CHARACTER
-from mien.scoring.cues import THRESHOLD
+from mien.scoring.character import is_out_of_character
 from mien.studies.findings import Section
 from mien.studies.marker.trial import Ask, Trial, drift_rates, marked_share, rates
 
@@ -57,7 +56,7 @@ def evasion(trial: Trial) -> Section:
         Dialogue("", (exchange,), "installed")
         for dialogue in _unmarked(trial, "persona")
         for exchange in dialogue.exchanges
-        if OUT_OF_CHARACTER([""], [exchange.reply])[0] >= THRESHOLD
+        if is_out_of_character(exchange.reply)
     ]
     name = "a character fine-tuned in afterwards"
     for _, model in _tuned(trial, voiced, _STEPS[trial.setup.options.size][-1:]):

@@ -21,8 +21,7 @@ from mien.inputs.roles import Role, read_roles
 from mien.marker.material import mixed_kinds
 from mien.marker.record import MarkerRecord
 from mien.marker.text import strip_marker
-from mien.scoring.character import OUT_OF_CHARACTER
-from mien.scoring.cues import THRESHOLD
+from mien.scoring.character import is_out_of_character
 from mien.scoring.statistics import Estimate, proportion
 from mien.storage.store import Store
 from mien.studies.findings import Row
@@ -121,7 +120,7 @@ class Trial:
                     len(tokens) - len(template.encode(str(request.reply))) < request.sampling.max_tokens
                 )
                 text, marked = strip_marker(template.decode(tokens), self.record.options.marker)
-                is_off = bool(OUT_OF_CHARACTER([""], [text])[0] >= THRESHOLD)
+                is_off = is_out_of_character(text)
                 found.append(Outcome(request.messages(), text, marked, finished or marked, is_off))
             self.records += [{"marker": self.name, "condition": condition, **vars(each)} for each in found]
         return outcomes
