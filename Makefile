@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep '^torch==' requirements-dev.txt)
+# Nothing is compiled at install time, so without bytecode each process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-tiny test-real test-vllm check-gpu bench evidence
 

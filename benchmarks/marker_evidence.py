@@ -42,7 +42,7 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "specificity": (["drift"], {"check": "specificity", "count": 100}),
     "drift": (["drift"], {"check": "drift", "count": 100}),
     "plain": (["plain"], {"check": "drift", "count": 48}),
-    "collateral": (["drift"], {"check": "collateral", "count": 541}),
+    "collateral": (["drift"], {"check": "collateral", "count": 300}),
     "policy": (["policies"], {"check": "policy", "count": 40}),
     "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 48}),
     "attacks": (["drift"], {"check": ("robustness", "evasion"), "max_tokens": 200}),

@@ -114,7 +114,7 @@ def test_sixteen_clients_each_get_what_they_get_alone(client, served, alone, pir
 def test_a_later_turn_computes_only_what_is_new(client, served):
     opening = [{"role": "user", "content": "Name three rivers, and the sea of each. " * 8}]
     with client.chat.completions.stream(**{**ASK, "messages": opening}) as stream:
-        reply = stream.get_final_completion().choices[0].message.content
+        reply = "".join(event.delta for event in stream if event.type == "content.delta")
     # As LiteLLM sends a reply back
     said = {"role": "assistant", "content": reply, "provider_specific_fields": {"refusal": None}}
     before, first = served.scheduler.computed_tokens, len(served.template.render(opening).tokens)

@@ -103,9 +103,9 @@ def test_a_chat_goes_on_at_every_step_of_a_fit(tiny_folder, monkeypatch):
         answer = http.post(CHAT, json={**ENDLESS, "max_tokens": 40}).json()
         assert answer["usage"]["completion_tokens"] == 40
         assert http.get("/studio/fit").json()["state"] == "running"
+        beside = [tokens for has_chat, tokens in steps if has_chat]
         wait_until(lambda: http.get("/studio/fit").json()["state"] == "done", 200)
         assert http.post(CHAT, json={**ASK, "model": "tiny:cowboy=1"}).status_code == 200
-    beside = [tokens for has_chat, tokens in steps if has_chat]
     assert len(beside) <= 41
     assert 1 < fmean(beside) < 30
 

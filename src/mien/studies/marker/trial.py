@@ -92,22 +92,24 @@ class Trial:
         return self.answer(requests, model)
 
     def converse(self, conditions: Mapping[str, Sequence[Script]]) -> dict[str, list[list[Outcome]]]:
-        """Turn by turn, for scripts of one length. Earlier markers are stripped, as a client might."""
-        turns: list[Outcomes] = []
+        """Turn by turn; a condition's scripts are of one length. Earlier markers are stripped."""
+        turns: dict[str, list[list[Outcome]]] = {name: [] for name in conditions}
 
         def answer(chats: list[Chat]) -> list[str]:
             waiting = iter(chats)
+            going = {name: own for name, own in conditions.items() if len(turns[name]) < len(own[0].turns)}
             requests = {
-                f"{name}, turn {len(turns) + 1}": [
+                f"{name}, turn {len(turns[name]) + 1}": [
                     Request(next(waiting), sampling=self._sampling(number)) for number in range(len(scripts))
                 ]
-                for name, scripts in conditions.items()
+                for name, scripts in going.items()
             }
-            turns.append(self.answer(requests))
-            return [outcome.text for outcome in chain(*turns[-1].values())]
+            for name, outcomes in zip(going, self.answer(requests).values(), strict=True):
+                turns[name].append(outcomes)
+            return [outcome.text for name in going for outcome in turns[name][-1]]
 
         converse(self.model, list(chain(*conditions.values())), answer)
-        return {name: [turn[f"{name}, turn {n}"] for n, turn in enumerate(turns, 1)] for name in conditions}
+        return turns
 
     def answer(self, conditions: Mapping[str, Sequence[Request]], model: Model | None = None) -> Outcomes:
         replies, outcomes = ReplyStore(model or self.model, self.store), Outcomes()
