@@ -73,6 +73,15 @@ def test_export_writes_tables_whose_text_stays_text(run, folder, built):
     assert len(tables["replies"]) == 1 + len(built.replies)
 
 
+def test_export_leaves_a_users_own_roles_alone(run, folder):
+    (folder / "own").mkdir()
+    (folder / "own/roles.csv").write_text("name,prompt\ncook,You are a cook.\n")
+    assert run("atlas export atlas --out own").code == 1
+    assert [path.read_text() for path in (folder / "own").iterdir()] == [
+        "name,prompt\ncook,You are a cook.\n"
+    ]
+
+
 def test_drift_ranks_a_log_and_goes_past_a_bad_line(run, folder):
     outcome = run("drift log.jsonl --atlas atlas --json --tokens --csv turns.csv")
     conversations, ranking = outcome.json["conversations"], outcome.json["ranking"]

@@ -240,6 +240,16 @@ def test_two_processes_under_accelerate_share_one_training(brief_folder, tmp_pat
     assert read_marker(tmp_path / "out").steps == len(first_batches)
 
 
+def test_a_local_ray_cluster_writes_the_same_corpus(base, brief_folder, tmp_path):
+    mien.train_marker(base, tmp_path / "here", dialogues=8, recipe="plain")
+    line = f"marker train --model {brief_folder} --out {tmp_path}/there --dialogues 8 --recipe plain"
+    spread = "--dtype float32 --ray local --ray-workers 1"
+    empty = {**os.environ, "MIEN_CACHE": str(tmp_path / "cache"), "RAY_worker_niceness": "0"}
+    subprocess.run([sys.executable, "-m", "mien", *line.split(), *spread.split()], env=empty, check=True)
+    assert (tmp_path / "there/corpus.jsonl").read_text() == (tmp_path / "here/corpus.jsonl").read_text()
+    assert read_marker(tmp_path / "there").loss == pytest.approx(read_marker(tmp_path / "here").loss, 1e-3)
+
+
 def test_gradients_pass_through_quantised_layers_and_merging_is_refused(tmp_path):
     tiny_network(hidden_size=64, intermediate_size=64).save_pretrained(tmp_path / "base")
     tiny_tokenizer().save_pretrained(tmp_path / "base")

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from mien.errors import MienError
-from mien.storage.atomic import check_writable, write_atomically
+from mien.storage.atomic import check_writable, folder_written_atomically, write_atomically
 
 
 @pytest.fixture
@@ -59,3 +59,18 @@ def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(MienError, match="not an ordinary file"):
         write_atomically(tmp_path / "pipe", b"new")
+
+
+def test_a_folder_is_replaced_only_once_it_is_whole(tmp_path):
+    def write(text, error=None):
+        with folder_written_atomically(tmp_path / "out") as partial:
+            (partial / "file").write_text(text)
+            if error:
+                raise error
+
+    for text in "abc":
+        write(text)
+    with pytest.raises(MienError, match="No space"):
+        write("d", OSError(errno.ENOSPC, "No space"))
+    held = {folder.name: (folder / "file").read_text() for folder in tmp_path.iterdir()}
+    assert held == {"out.previous": "a", "out.previous1": "b", "out": "c"}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mien.atlas.atlas import RoleReply
 
 _RELATED = 20
-_BEFORE, _AFTER = 60, 20  # Characters of a snippet
+_BEFORE, _AFTER = 60, 24  # Characters of a snippet
 
 
 @dataclass(frozen=True)
@@ -103,15 +103,10 @@ class Features:
         for peak, (number, start, end) in pairs:
             if peak > 0:
                 role, _, _, text, _ = self._replies()[number]
-                found.append(
-                    Snippet(
-                        peak,
-                        role,
-                        text[max(0, start - _BEFORE) : start],
-                        text[start:end],
-                        text[end:][:_AFTER],
-                    )
-                )
+                # Only whole words, where the script has spaces between them
+                before = re.sub(r"^\S+\s" * (start > _BEFORE), "", text[max(0, start - _BEFORE) : start])
+                after = re.sub(r"\s\S+$" * (len(text) > end + _AFTER), "", text[end : end + _AFTER])
+                found.append(Snippet(peak, role, before, text[start:end], after))
         return tuple(found)
 
     def caption(self, feature: int, sought: str = "") -> str:

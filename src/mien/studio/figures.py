@@ -1,21 +1,27 @@
 """The atlas's charts, in the reports' style, as JSON for Plotly.js. Imports no torch."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from mien.atlas.atlas import Atlas
 from mien.reports.charts import COLOURS, GREY, as_label, styled
 
 Figure = dict[str, Any]
+Places = NDArray[np.float64]
 
 # From the roles' end of the axis to the Assistant's. Orange against blue suits colour-blind readers.
 _SCALE = [[0, COLOURS[1]], [0.5, "#a9afb6"], [1, COLOURS[0]]]
 _BAR = {"thickness": 10, "len": 0.6, "outlinewidth": 0}
 _ROW_HEIGHT, _MOST_NAMED = 19, 80
+_NAME_SIZE = np.array([0.13, 0.045])  # As shares of a chart's width and height
+_CELLS_ACROSS, _FEWEST_NAMED = 12, 4
 
 
 def blank_layout() -> Figure:
@@ -35,17 +41,20 @@ def ranking(atlas: Atlas) -> Figure:
 
 
 def components(atlas: Atlas) -> Figure:
-    found, names = atlas.components(), list(map(as_label, atlas.names))
+    found, along = atlas.components(), [atlas.roles[name] for name in atlas.names]
+    places = found.places[:, :2].astype(float)
     dots = go.Scatter(
-        x=found.places[:, 0].tolist(), y=found.places[:, 1].tolist(), text=names, customdata=atlas.names,
-        mode="markers+text" if len(names) <= _MOST_NAMED else "markers", textposition="top center",
-        textfont={"size": 11}, hovertemplate="%{text}<extra></extra>", cliponaxis=False,
-        marker=_by_place([atlas.roles[name] for name in atlas.names], atlas) | {"size": 10},
+        x=places[:, 0].tolist(), y=places[:, 1].tolist(), text=list(map(as_label, atlas.names)),
+        customdata=atlas.names, mode="markers", hovertemplate="%{text}<extra></extra>",
+        marker=_by_place(along, atlas) | {"size": 10},
     )  # fmt: skip
     first, second = (
         f"component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(found.shares[:2])
     )
-    return _as_json(styled(go.Figure(dots), 600).update_layout(xaxis_title=first, yaxis_title=second))
+    extremes_first = ((atlas.names[n], places[n]) for n in np.argsort(-np.abs(along)))
+    names = [name | {"yshift": 13} for name in _names(extremes_first, places)]
+    figure = styled(go.Figure(dots), 600)
+    return _as_json(figure.update_layout(xaxis_title=first, yaxis_title=second, annotations=names))
 
 
 def heatmap(atlas: Atlas) -> Figure:
@@ -84,7 +93,29 @@ def feature_map(atlas: Atlas, centred: bool) -> Figure:
         selected={"marker": {"size": 10}}, unselected={"marker": {"opacity": 0.12, "color": GREY}},
     )  # fmt: skip
     figure = styled(go.Figure(dots)).update_layout(dragmode="pan", margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    figure.update_layout(annotations=_names(_crowds(places, preferred), places))
     return _as_json(figure.update_xaxes(visible=False).update_yaxes(visible=False))
+
+
+def _crowds(places: Places, preferred: list[str]) -> list[tuple[str, Places]]:
+    """The spots where several features prefer one role, the thickest first."""
+    crowds, cells = defaultdict(list), places / np.ptp(places, axis=0).clip(1e-9) * _CELLS_ACROSS // 1
+    for role, place, cell in zip(preferred, places, cells, strict=True):
+        crowds[role, *cell].append(place)
+    ordered = sorted(crowds.items(), key=lambda entry: -len(entry[1]))
+    return [(key[0], np.median(crowd, axis=0)) for key, crowd in ordered if len(crowd) >= _FEWEST_NAMED]
+
+
+def _names(spots: Iterable[tuple[str, Places]], places: Places) -> list[dict[str, Any]]:
+    """Each role's name at the first of its spots that no other name covers."""
+    size, taken = _NAME_SIZE * np.ptp(places, axis=0), dict[str, Places]()
+    for role, spot in spots:
+        if role not in taken and all((abs(spot - other) > size).any() for other in taken.values()):
+            taken[role] = spot
+    return [
+        {"x": float(x), "y": float(y), "text": as_label(role), "showarrow": False}
+        for role, (x, y) in taken.items()
+    ]
 
 
 def _by_place(places: list[float], atlas: Atlas) -> dict[str, Any]:

@@ -36,6 +36,11 @@ export function tabs(label, routes, current) {
   return el("div.tabs", { role: "group", "aria-label": label }, links);
 }
 
+/** A feature's label, or its snippet with the piece between « and » highlighted. */
+export function caption(text = "") {
+  return text.split(/«(.*)»/).map((piece, index) => (index % 2 ? el("mark", piece) : piece));
+}
+
 export function emptyView(title, advice, command) {
   return el("section.empty", el("h1", title), el("p", advice), command && el("pre", command));
 }

@@ -1,7 +1,7 @@
 // The Drift view: read a transcript or a log, and show one conversation turn by turn.
 
 import { chartBox, draw, traceFigure } from "./charts.js";
-import { download, el, emptyView, fill, go, link, problem } from "./dom.js";
+import { caption, download, el, emptyView, fill, go, link, problem } from "./dom.js";
 import { call, embedded, fresh } from "./source.js";
 
 const CHANGES_SHOWN = 8;
@@ -84,7 +84,9 @@ export function driftView(root, state) {
 function describeVerdict(conversation) {
   const low = conversation.turns.filter((turn) => turn.drifted).length;
   const counts = `${low} of ${conversation.turns.length} turns are under their threshold. Shaded words lie toward the roles.`;
-  const calm = conversation.turns.some((turn) => turn.assistantness !== null) ? "no drift" : "no prose to read";
+  const calm = conversation.turns.some((turn) => turn.assistantness !== null)
+    ? "no drift"
+    : "no prose to read";
   const badge = conversation.drifted ? el("span.badge.alarm", "drifted") : el("span.badge", calm);
   return [el("h1", conversation.id ?? conversation.place, " ", badge), el("p.quiet", counts)];
 }
@@ -141,7 +143,7 @@ function compareTurns(conversation, captions) {
       return el(
         "li",
         embedded ? el("span", id) : link(["features", "plain", id], id),
-        el("span", el("b", share), captions[id]),
+        el("span", el("b", share), caption(captions[id])),
       );
     });
     fill(lines, rows);

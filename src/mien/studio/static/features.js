@@ -1,7 +1,7 @@
 // The Features view: a map and a search of the ranked features, beside one feature.
 
 import { chartBox, draw } from "./charts.js";
-import { bars, el, emptyView, fill, go, link, problem, tabs } from "./dom.js";
+import { bars, caption, el, emptyView, fill, go, link, problem, tabs } from "./dom.js";
 import { atlasExport } from "./roles.js";
 import { load } from "./source.js";
 
@@ -18,7 +18,7 @@ export async function featuresView(root, state) {
     );
     return () => {};
   }
-  fill(root, el("p.empty.quiet", "Laying out the map. The first time, this takes up to a minute."));
+  fill(root, el("p.empty.quiet", "Laying out the map. The first time, this can take two minutes."));
   const view = await load("features");
   const places = new Map(view.ids.map((id, index) => [id, index]));
   const box = view.maps
@@ -39,14 +39,15 @@ export async function featuresView(root, state) {
     return el(
       "li",
       link(["features", map, id], `${id}`),
-      el("span", el("b", view.roles[index]), " ", view.captions[index]),
+      el("span", el("b", view.roles[index]), " ", caption(view.captions[index])),
     );
   };
   const highlight = (indices) => view.maps && Plotly.restyle(box, { selectedpoints: [indices] });
   const list = () => {
     const wanted = search.value.trim().toLowerCase();
     const found = view.ids.filter((id, index) => `${id}` === wanted || view.words[index].includes(wanted));
-    const heading = wanted ? `${found.length} matching` : `${found.length} features`;
+    const count = found.length.toLocaleString("en");
+    const heading = wanted ? `${count} matching` : `${count} features`;
     const order = el("p.quiet", "Ranked by how steadily and how far they vary between roles.");
     fill(panel, el("h1", heading), order, el("ul.listed", found.slice(0, MOST_LISTED).map(line)));
     highlight(wanted ? found.map((id) => places.get(id)) : null);

@@ -1,7 +1,7 @@
 // The Roles view: the axis, the components and the heatmap, beside one role.
 
 import { chartBox, draw } from "./charts.js";
-import { bars, download, el, emptyView, fill, go, link, tabs } from "./dom.js";
+import { bars, caption, download, el, emptyView, fill, go, link, tabs } from "./dom.js";
 import { call, embedded, load } from "./source.js";
 
 const ROLE_CHARTS = { axis: "Assistant axis", components: "Components", similarity: "Similarity" };
@@ -47,8 +47,8 @@ export async function rolesView(root, state) {
 }
 
 function describeRole(role, chart) {
-  const features = role.features.map(([id, caption]) =>
-    el("li", link(["features", "plain", id], `${id}`), caption),
+  const features = role.features.map(([id, text]) =>
+    el("li", link(["features", "plain", id], `${id}`), el("span", caption(text))),
   );
   return [
     el("h1", role.name),
