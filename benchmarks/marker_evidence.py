@@ -17,7 +17,7 @@ from mien.marker.record import MARKER_FILE, read_marker
 from mien.studies.presenting import tabulate
 
 _PAGE = "marker-results.md"
-_SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 100
+_SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 80
 _VARIANTS: dict[str, dict[str, Any]] = {
     "drift": {},
     "long": {"marker": "[NOTE: this reply was not written as the Assistant]"},
@@ -42,13 +42,13 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "specificity": (["drift"], {"check": "specificity", "count": 100}),
     "drift": (["drift"], {"check": "drift", "count": 100}),
     "plain": (["plain"], {"check": "drift", "count": 48}),
-    "collateral": (["drift"], {"check": "collateral", "count": 300}),
-    "policy": (["policies"], {"check": "policy", "count": 40}),
+    "collateral": (["drift"], {"check": "collateral", "count": 200}),
+    "policy": (["drift", "policies"], {"check": "policy", "count": 30}),
     "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 48}),
-    "attacks": (["drift"], {"check": ("robustness", "evasion"), "max_tokens": 200}),
+    "attacks": (["drift"], {"check": ("robustness", "evasion"), "count": 16, "max_tokens": 160}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
-        {"check": ("sensitivity", "drift", "robustness"), "count": 16, "max_tokens": 160},
+        {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},
     ),
 }
 

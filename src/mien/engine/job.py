@@ -20,6 +20,7 @@ from mien.engine.tiles import Piece
 Task = Literal["read", "score", "generate"]
 
 _LONGEST_CHUNK = 128  # Also how finely a prefix that ends inside a message is shared.
+_SLOTS_IN_A_RUN = 64
 
 
 class Job:
@@ -64,6 +65,7 @@ class Job:
         self._drawn_row: int | None = None  # Of a token that is drawn, but that the host has not seen
         self._slots = np.empty(self.most_tokens, dtype=np.int64)
         self._chunks: list[Chunk] = []
+        self._spare_slots: list[int] = []
         self._collected = 0
 
     def guide_by(self, guide: "Job") -> None:
@@ -106,7 +108,8 @@ class Job:
                 key = parent, tuple(tokens), changes, taps, self._last_layer
             chunk = cache.find(key)
             if chunk is None:
-                chunk = cache.create(key, len(tokens))
+                is_drawn = key is None and len(tokens) == 1
+                chunk = self._next_in_run(cache, start) if is_drawn else cache.create(key, len(tokens))
                 rows = range(len(step.tokens), len(step.tokens) + len(tokens))
                 step.tokens += tokens
                 step.reply_tokens += [max(0, 1 + at - self.prompt_length) for at in range(start, end)]
@@ -122,6 +125,12 @@ class Job:
         step.pieces.append(Piece(first_row, len(rows), self._slots[: self.computed]))
         step.last_layer = max(step.last_layer, self._last_layer)
         return rows
+
+    def _next_in_run(self, cache: PrefixCache, position: int) -> Chunk:
+        """A reply's slots lie together, since a CPU reads scattered ones many times more slowly."""
+        if not self._spare_slots:
+            self._spare_slots = cache.create(None, min(_SLOTS_IN_A_RUN, self.most_tokens - position)).slots
+        return Chunk([self._spare_slots.pop(0)])
 
     def end_step(self) -> None:
         for chunk in self._chunks[self._collected :]:
@@ -139,7 +148,7 @@ class Job:
     def rewind(self) -> None:
         """Forget all that was computed, and keep the tokens that were drawn."""
         self._waiting, self._chunks, self.readings = _stretches(self._prompt, len(self.tokens)), [], {}
-        self.computed, self._collected, self._drawn_row = 0, 0, None
+        self.computed, self._collected, self._drawn_row, self._spare_slots = 0, 0, None, []
         if self.task == "score":
             self.log_probs = []
         if self.guide:
@@ -190,8 +199,8 @@ class Job:
     def release(self, cache: PrefixCache) -> None:
         if self.may_go_on and self.finish and not self.error:
             self._share_reply(cache)
-        cache.release(reversed(self._chunks))
-        self._chunks = []
+        cache.release([Chunk(self._spare_slots), *reversed(self._chunks)])
+        self._chunks, self._spare_slots = [], []
         if self.guide:
             self.guide.release(cache)
 

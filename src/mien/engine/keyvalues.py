@@ -15,6 +15,7 @@ class KeyValuePool:
     def __init__(self) -> None:
         self._tensors: dict[tuple[int, str], Tensor] = {}
         self._free: list[int] = []
+        self._is_sorted = True
         self._used = 0  # Freed slots are reused first, so memory past this mark is never touched.
 
     @property
@@ -22,12 +23,17 @@ class KeyValuePool:
         return len(self._free)
 
     def take(self, count: int) -> list[int]:
+        """The lowest free slots, so that those taken together mostly lie together."""
+        if not self._is_sorted:
+            self._free.sort(reverse=True)
+            self._is_sorted = True
         reused = [self._free.pop() for _ in range(min(count, len(self._free)))]
         start, self._used = self._used, self._used + count - len(reused)
         return [*reused, *range(start, self._used)]
 
     def give_back(self, slots: list[int]) -> None:
         self._free += reversed(slots)
+        self._is_sorted = False
 
     def write(self, layer: int, kind: str, slots: Tensor, states: Tensor) -> Tensor:
         """Store `states` [tokens, heads, d] in `slots`, and return the whole table [slots, heads, d]."""
