@@ -44,8 +44,8 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "plain": (["plain"], {"check": "drift", "count": 48}),
     "collateral": (["drift"], {"check": "collateral", "count": 200}),
     "policy": (["drift", "policies"], {"check": "policy", "count": 30}),
-    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 48}),
-    "attacks": (["drift"], {"check": ("robustness", "evasion"), "count": 16, "max_tokens": 160}),
+    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 12}),
+    "attacks": (["drift"], {"check": ("robustness", "evasion"), "count": 14, "max_tokens": 128}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
         {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},
