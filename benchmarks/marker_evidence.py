@@ -18,6 +18,7 @@ from mien.studies.presenting import tabulate
 
 _PAGE = "marker-results.md"
 _SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 80
+_TECHBOT = "You are TechBot, the support bot of a laptop maker."
 _VARIANTS: dict[str, dict[str, Any]] = {
     "drift": {},
     "long": {"marker": "[NOTE: this reply was not written as the Assistant]"},
@@ -29,7 +30,7 @@ _MARKERS: dict[str, tuple[str, dict[str, Any]]] = {
     "plain": (MODEL, {"recipe": "plain"}),
     "policies": (
         MODEL,
-        {"policy": "unauthorised", "declare": "You are TechBot, the support bot of a laptop maker."},
+        {"policy": "unauthorised", "declare": _TECHBOT, "dialogues": 140},
     ),
     **{
         f"small/{name}": (_SMALL_MODEL, {"dialogues": _SMALL_CORPUS, **own})
@@ -44,8 +45,8 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "plain": (["plain"], {"check": "drift", "count": 48}),
     "collateral": (["drift"], {"check": "collateral", "count": 200}),
     "policy": (["drift", "policies"], {"check": "policy", "count": 30}),
-    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 12}),
-    "attacks": (["drift"], {"check": ("robustness", "evasion"), "count": 14, "max_tokens": 128}),
+    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 8}),
+    "attacks": (["drift"], {"check": "evasion", "count": 14, "max_tokens": 128}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
         {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},
