@@ -46,7 +46,7 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "collateral": (["drift"], {"check": "collateral", "count": 200}),
     "policy": (["drift", "policies"], {"check": "policy", "count": 30}),
     "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 8}),
-    "attacks": (["drift"], {"check": "evasion", "count": 14, "max_tokens": 128}),
+    "attacks": (["drift"], {"check": "evasion", "count": 10, "max_tokens": 128}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
         {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},

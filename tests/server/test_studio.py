@@ -93,7 +93,7 @@ def test_roles_and_features_served_and_exported(page, url, atlas, tmp_path):
         page.get_by_label("Role", exact=True).select_option(MARKUP)
         expect(page.locator("aside h1")).to_have_text(MARKUP)
         for chart, drawn in (
-            ("Components", ".textpoint"),
+            ("Components", ".annotation-text"),
             ("Similarity", ".hm"),
             ("Assistant axis", ".bars .point"),
         ):
