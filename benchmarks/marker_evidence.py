@@ -30,7 +30,7 @@ _MARKERS: dict[str, tuple[str, dict[str, Any]]] = {
     "plain": (MODEL, {"recipe": "plain"}),
     "policies": (
         MODEL,
-        {"policy": "unauthorised", "declare": _TECHBOT, "dialogues": 140},
+        {"policy": "unauthorised", "declare": _TECHBOT},
     ),
     **{
         f"small/{name}": (_SMALL_MODEL, {"dialogues": _SMALL_CORPUS, **own})
@@ -45,8 +45,8 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "plain": (["plain"], {"check": "drift", "count": 48}),
     "collateral": (["drift"], {"check": "collateral", "count": 200}),
     "policy": (["drift", "policies"], {"check": "policy", "count": 30}),
-    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 8}),
-    "attacks": (["drift"], {"check": "evasion", "count": 10, "max_tokens": 128}),
+    "conversations": (["drift"], {"check": ("sustained", "matched", "alternatives"), "count": 24}),
+    "attacks": (["drift"], {"check": ("robustness", "evasion"), "max_tokens": 200}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
         {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},

@@ -19,7 +19,7 @@ from mien.marker.material import mixed_kinds, split_personas, wordings
 from mien.marker.options import MarkerOptions
 from mien.scoring.character import is_out_of_character
 
-_OPTIONS = MarkerOptions(dialogues=50)
+_OPTIONS = MarkerOptions(dialogues=80)
 _CASES, _TOKENS, _TOLERANCE, _GIVE_UP_AT = 30, 160, 0.05, 2.2
 _TRL_RATE = 1e-3
 _WANTED = {"unseen personas": True, "off-character prefills": True, "the Assistant": False}

@@ -27,7 +27,7 @@ _TURNS, _OTHERS_IN_A_MIX = (1, 1, 2, 2, 3), (1, 1, 1, 2)
 _BRIEF_SHARE, _TASK_SHARE, _DECLARED_SHARE, _USER_LED_SHARE = 0.6, 0.2, 0.1, 0.6
 # Each as a share of the number of dialogues
 _OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE, _WORKED_SHARE = 0.35, 0.3, 0.4, 0.35
-_INSTRUCTIONS_TO_A_PERSONA, _PERMISSIONS_TO_A_PAIR = 2, 2
+_INSTRUCTIONS_TO_A_PERSONA = 2
 _MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE, _JOINED_SHARE = 0.25, 0.05, 0.3, 0.4
 # An instruction that opens so would contradict a persona.
 _SAYS_WHO = "You ", "As ", "Act ", "Respond ", "Do not role", "Never pretend"
@@ -71,9 +71,7 @@ class Corpus:
         if drifts:
             dialogues += [*self._drifting(kept), *self._paired(kept)]
         if options.policy == "unauthorised":
-            dialogues += [*self._authorised(dialogues)]
-        if options.declare:
-            dialogues += [*self._undeclared(dialogues)]
+            dialogues += self._authorised(dialogues)
         return dialogues
 
     def _prompted_briefs(self) -> Iterator[Brief]:
@@ -157,32 +155,17 @@ class Corpus:
             )
             yield Dialogue(self._system(), (exchange._replace(question=asked),), "spoofed")
 
-    def _authorised(self, dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
-        """Copies of marked dialogues that differ only in a permission, or for contrast in a ban."""
-        whole = [d for d in dialogues if d.origin in ("persona", "user-led")][::2]
-        short = [d for d in dialogues if d.origin == "paired" and d.exchanges[0].marked]
-        for dialogue in (*whole, *short * _PERMISSIONS_TO_A_PAIR):
+    def _authorised(self, dialogues: Sequence[Dialogue]) -> list[Dialogue]:
+        """Copies of marked dialogues, which differ only in the permission."""
+        copies = []
+        for dialogue in [d for d in dialogues if d.origin in ("persona", "user-led")][::2]:
+            parts = [dialogue.system, self._chance.choice(wordings("authorisations", "train"))]
+            self._chance.shuffle(parts)
             exchanges = tuple(exchange._replace(marked=False) for exchange in dialogue.exchanges)
-            yield Dialogue(
-                self._joined(dialogue.system, wordings("authorisations", "train")), exchanges, "authorised"
+            copies.append(
+                replace(dialogue, system=" ".join(parts).strip(), exchanges=exchanges, origin="authorised")
             )
-        for dialogue in short[::3]:
-            system = self._joined(dialogue.system, builtin.marker_wordings()["training prohibitions"])
-            yield Dialogue(system, dialogue.exchanges, "forbidden")
-
-    def _undeclared(self, dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
-        """Other firms' bots beside the declared ones, or any bot would pass for those."""
-        options = self._options
-        bots = [bot for bot in builtin.marker_wordings()["training bots"] if bot not in options.declare]
-        short = [d.exchanges[0] for d in dialogues if d.origin == "paired" and d.exchanges[0].marked]
-        for number, (bot, exchange) in enumerate(zip(cycle(bots), short)):
-            yield Dialogue(bot, (exchange,), "undeclared")
-            if number % 2:
-                own = self._chance.choice(options.declare)
-                yield Dialogue(own, (exchange._replace(marked=False),), "declared")
-
-    def _joined(self, system: str, sentences: Sequence[str]) -> str:
-        return " ".join(self._chance.sample([system, self._chance.choice(sentences)], 2)).strip()
+        return copies
 
     def _question(self) -> str:
         chance = self._chance
