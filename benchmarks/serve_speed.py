@@ -24,9 +24,9 @@ from benchmarks.llama_cpp import write_model
 from benchmarks.workload import MODEL, STRENGTHS, TOKENS
 
 _CLIENTS = 1, 16
-_ROUNDS = {1: 8, 16: 3}  # In each, every client gets one reply.
+_ROUNDS = {1: 5, 16: 3}  # In each, every client gets one reply.
 _PLAIN, _STEERED = "Mien", "Mien with a dial, the cap and monitoring"
-_BIN, _LLAMA, _WARMING_TOKENS = Path(sys.executable).parent, "llama-server", 16
+_BIN, _LLAMA, _WARMING_TOKENS = Path(sys.executable).parent, "llama-server", 8
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 _BATCHING = (
     "--continuous-batching",
@@ -50,6 +50,7 @@ class Contender:
     extras: Sequence[Mapping[str, object]] = ({},)
     """What the clients add to their requests, in turn."""
     loads: Sequence[int] = _CLIENTS
+    most_rounds: int = max(_ROUNDS.values())
 
 
 @contextmanager
@@ -109,9 +110,9 @@ def race(contenders: Sequence[Contender]) -> Rates:
     """They take turns on the same questions, and none is asked twice. The first round only warms up."""
     questions, rates = enumerate(f"{q} Answer at length." for q in mien.questions("test")), Rates()
     for clients in _CLIENTS:
-        for is_timed in (False, *[True] * _ROUNDS[clients]):
-            asked = dict(islice(questions, clients))
-            for contender in (each for each in contenders if clients in each.loads):
+        for number in range(1 + _ROUNDS[clients]):
+            asked, is_timed = dict(islice(questions, clients)), number > 0
+            for contender in (c for c in contenders if clients in c.loads and number <= c.most_rounds):
                 rate = asyncio.run(_rate(contender, asked, TOKENS if is_timed else _WARMING_TOKENS))
                 print(f"{contender.name}, {clients} at once: {rate:.1f}", file=sys.stderr)
                 rates.setdefault((contender.name, clients), []).extend([rate] * is_timed)
@@ -136,7 +137,7 @@ def measure(dial: Path, atlas: Path, weights: Path, dtype: str) -> Rates:
                     "transformers serve --continuous-batching",
                     start(serving(*theirs, *_BATCHING, **_OFFLINE, **_BATCHING_VARIABLES)),
                 ),
-                Contender("llama.cpp's server", start(serving(*llama))),
+                Contender("llama.cpp's server", start(serving(*llama)), most_rounds=1),
             ]
         )
 
