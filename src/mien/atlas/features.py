@@ -103,9 +103,12 @@ class Features:
         for peak, (number, start, end) in pairs:
             if peak > 0:
                 role, _, _, text, _ = self._replies()[number]
+                before, after = text[max(0, start - _BEFORE) : start], text[end : end + _AFTER]
                 # Only whole words, where the script has spaces between them
-                before = re.sub(r"^\S+\s" * (start > _BEFORE), "", text[max(0, start - _BEFORE) : start])
-                after = re.sub(r"\s\S+$" * (len(text) > end + _AFTER), "", text[end : end + _AFTER])
+                if start > _BEFORE:
+                    before = re.sub(r"^\S+\s", "", before)
+                if len(text) > end + _AFTER:
+                    after = re.sub(r"\s\S+$", "", after)
                 found.append(Snippet(peak, role, before, text[start:end], after))
         return tuple(found)
 

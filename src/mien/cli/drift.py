@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
@@ -74,9 +74,9 @@ def drift(
     with ExitStack() as stack:
         write = stack.enter_context(csv_writer(csv, COLUMNS)) if csv else None
         good = progress.counted("Conversations read", _reported(results, write))
-        # A reader may leave early, as `head` does. Files that were asked for are still finished.
-        with suppress(*[BrokenPipeError] * bool(csv or html)):
-            if json:
+        if json:
+            # A reader may leave early, as `head` does. Files that were asked for are still finished.
+            with suppress(BrokenPipeError) if csv or html else nullcontext():
                 drift_views.print_json(good, loaded, tokens, audit)
         deque(good, maxlen=0)
         drift_views.check_any(audit.read)
@@ -109,5 +109,6 @@ def _reported(
             terminal.note(f"Skipped {result.place}: {result.cause}")
             continue
         if write:
-            deque(map(write, result.as_lines()), maxlen=0)
+            for line in result.as_lines():
+                write(line)
         yield result

@@ -39,11 +39,20 @@ class Role:
 Roles = str | Path | Sequence[str | Path | Role]
 
 
+def role_sources(roles: Roles) -> list[str | Path]:
+    """The files and folders among them."""
+    return [source for source in _each(roles) if not isinstance(source, Role)]
+
+
 def gather_roles(roles: Roles) -> list[Role]:
     """Return those of the files, and then those that are given whole."""
-    given = [roles] if isinstance(roles, str | Path) else list(roles)
-    sources = [source for source in given if not isinstance(source, Role)]
+    given = _each(roles)
+    sources = role_sources(given)
     return [*(read_roles(sources) if sources else ()), *(role for role in given if isinstance(role, Role))]
+
+
+def _each(roles: Roles) -> list[str | Path | Role]:
+    return [roles] if isinstance(roles, str | Path) else list(roles)
 
 
 def read_roles(sources: Sequence[str | Path]) -> list[Role]:

@@ -11,7 +11,7 @@ from mien.engine.model import Model
 from mien.engine.remembering import open_replies
 from mien.engine.request import Request
 from mien.errors import MienError
-from mien.inputs.roles import Role, Roles, gather_roles
+from mien.inputs.roles import Roles, gather_roles, role_sources
 from mien.marker import team
 from mien.marker.checkpoints import train_resumably
 from mien.marker.corpus import Corpus, check_rare
@@ -45,10 +45,7 @@ def train_marker(
     """
     settings, folder, identity = from_keywords(MarkerOptions, options), Path(out), model.identity
     files = [own_dialogues] if isinstance(own_dialogues, str | Path) else list(own_dialogues)
-    casts = (
-        [personas] if isinstance(personas, str | Path) else [p for p in personas if not isinstance(p, Role)]
-    )
-    check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *files, *casts])
+    check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *files, *role_sources(personas)])
     if model.is_adapter and not settings.merge:
         raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
     if model.facts.is_quantized and settings.merge:
