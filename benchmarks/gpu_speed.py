@@ -30,21 +30,17 @@ def rows(shape: str) -> list[list[str]]:
             ours |= run(sys.executable, module, part, workload)
         peers = [run(f".venv-{name}/bin/python", "peers", name, workload)["times"] for name in PEERS]
     theirs = {key: min(peer[key] for peer in peers) for key in ("fit", "sampled", "greedy")}
-    theirs |= {"atlas": ours["published_atlas"]} | dict.fromkeys(
-        ("token", "graphed_token"), ours["transformers_token"]
-    )
+    theirs |= {"atlas": ours["published_atlas"], "token": ours["transformers_token"]}
     labels = {
         "fit": "Read and fit 350 pairs",
         "sampled": "Sweep, sampled",
         "greedy": "Sweep, greedy",
         "atlas": "Profile roles",
         "token": "A streamed token",
-        "graphed_token": "The same with CUDA graphs, which the peer is not given",
     }
     return [
         [shape, label, f"{ours[key]:.3g} s", f"{theirs[key]:.3g} s", f"**{theirs[key] / ours[key]:.1f}x**"]
         for key, label in labels.items()
-        if key in ours
     ]
 
 

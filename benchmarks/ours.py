@@ -27,9 +27,9 @@ _STREAM_ROUNDS = 11
 _MANY_QUESTIONS = 3500
 
 
-def _load(workload: Workload, cuda_graphs: bool = False) -> mien.Model:
+def _load(workload: Workload) -> mien.Model:
     dtype: Any = workload.dtype
-    return mien.load(MODEL, device=workload.device, dtype=dtype, cuda_graphs=cuda_graphs)
+    return mien.load(MODEL, device=workload.device, dtype=dtype)
 
 
 def peak_bytes() -> int:
@@ -38,6 +38,9 @@ def peak_bytes() -> int:
 
 def subspaces(workload: Workload) -> dict[str, float]:
     contrast = Contrast(_load(workload), workload.persona, tuple(workload.questions), FitOptions())
+    # The peers are warmed up by their trials of batch sizes.
+    trial = Contrast(contrast.model, "Shout.", tuple(workload.prompts), FitOptions(neutral="Be brief."))
+    prompt_subspaces(trial, trial.prompt_layers[:2])
     further = replace(contrast, persona=workload.further_persona)
     return {
         "fit": seconds(prompt_subspaces, contrast, contrast.prompt_layers),
@@ -66,9 +69,10 @@ def large_fit(workload: Workload) -> dict[str, float]:
 
 
 def _sweeper(workload: Workload, temperature: float) -> Callable[[], Any]:
-    """With a fresh engine, which finds no prompt in its cache."""
+    """With an engine that is warm, but has none of the prompts in its cache and no graph of their batch."""
     settings: dict[str, Any] = {"max_tokens": TOKENS, "temperature": temperature, "top_p": TOP_P}
     model, dial = _load(workload), mien.load_dial(workload.dial_file)
+    mien.sweep_dial(model, dial, "Why?", STRENGTHS, system="Be brief.", **settings | {"max_tokens": 3})
     return partial(mien.sweep_dial, model, dial, workload.prompts, STRENGTHS, **settings)
 
 
@@ -94,10 +98,10 @@ def stream(workload: Workload) -> dict[str, float]:
             output = network.generate(**inputs.to(model.device), max_new_tokens=TOKENS, do_sample=False)
         return int(output.shape[1] - inputs["input_ids"].shape[1])
 
-    def ours(question: str, strength: float, engine: mien.Model = model) -> int:
+    def ours(question: str, strength: float) -> int:
         # Another trailing space for each strength keeps its prompt out of the others' cache.
         question += " " * int(strength)
-        reply = engine.stream(question, edits=[dial.at(strength)], max_tokens=TOKENS, temperature=0)
+        reply = model.stream(question, edits=[dial.at(strength)], max_tokens=TOKENS, temperature=0)
         return len(reply.result().log_probs)
 
     def token_time(write: Any, *arguments: object) -> float:
@@ -108,14 +112,7 @@ def stream(workload: Workload) -> dict[str, float]:
         [token_time(theirs, question), *(token_time(ours, question, s) for s in (1, 0, 2))]
         for question in workload.prompts[:_STREAM_ROUNDS]
     ]
-    graphed = {}
-    if model.device.type == "cuda":
-        engine = mien.load(network, model.template.tokenizer, cuda_graphs=True)
-        graphed["graphed_token"] = median(
-            token_time(ours, q, 1, engine) for q in workload.prompts[:_STREAM_ROUNDS]
-        )
     return {
-        **graphed,
         "transformers_token": median(times[0] for times in rounds),
         "token": median(times[1] for times in rounds),
         "down_overhead": median(times[2] / times[1] - 1 for times in rounds),

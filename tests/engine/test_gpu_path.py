@@ -1,20 +1,15 @@
-"""What a GPU does differently: drawing ahead of the host, recorded steps, and running out of memory."""
+"""What a GPU does differently: drawing ahead of the host, admitting in bursts, and running out of memory."""
 
 from dataclasses import replace
-from itertools import count
 
 import pytest
 import torch
-from reference import assert_same_results, bend
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from reference import assert_same_results
 from workloads import LONG_PERSONA, PIRATE, QUESTIONS, TAPS, assert_idle, greedy, mixed_requests
 
-from mien.engine import graphs
 from mien.engine.loading import load
 from mien.engine.options import Sampling
 from mien.engine.request import Guidance, Request
-from mien.engine.spans import Span
 from mien.errors import MienError
 
 
@@ -81,62 +76,20 @@ def test_the_host_never_waits_for_the_whole_device_between_tokens(model, device)
         torch.cuda.set_sync_debug_mode("default")
 
 
-class Tape(TorchDispatchMode):
-    """A CUDA graph in miniature: it redoes tensor operations in the same memory, and no Python."""
+def test_a_decoding_batch_admits_in_bursts(model, monkeypatch):
+    requests = [Request(f"Why {n}?", sampling=greedy(3 + n % 7)) for n in range(40)]
+    runner, kinds = model.scheduler._runner, []
+    run = runner.run
+    monkeypatch.setattr(runner, "run", lambda step, pool: kinds.append(step.only_decodes) or run(step, pool))
 
-    def __init__(self):
-        super().__init__()
-        self.calls = []
+    def generate(every):
+        kinds.clear()
+        model.scheduler.budget = replace(model.budget, requests=8, admits_every=every, spare_tokens=0)
+        return model.generate_batch(requests), kinds.count(False)
 
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        output = operation(*args, **(kwargs or {}))
-        assert all(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(output)), (
-            f"{operation} reads a value"
-        )
-        self.calls.append((operation, args, kwargs or {}, output))
-        return output
-
-    def replay(self):
-        for operation, args, kwargs, output in self.calls:
-            for old, new in zip(tree_leaves(output), tree_leaves(operation(*args, **kwargs)), strict=True):
-                if old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
-
-
-@pytest.mark.parametrize("family", ["llama", "gemma2"])
-def test_replayed_steps_change_no_result(model, network, tokenizer, device, monkeypatch):
-    def on_tape(work, _inputs):
-        with Tape() as tape:
-            outputs = work()
-        return lambda: tape.replay() or outputs
-
-    def counted(work, inputs):
-        replay = record(work, inputs)
-        return lambda: (next(replays), replay())[1]
-
-    record, replays = graphs.record if device == "cuda" else on_tape, count()
-    monkeypatch.setattr(graphs, "record", counted)
-    recorded = drawing_ahead(load(network, tokenizer))
-    recorded.scheduler._runner._replayer = graphs.Replayer()
-    for amount in 1.0, -2.0:  # The same form with other numbers
-        edit = bend([1, 3], Span.WRITING, amount=amount)
-        requests = [
-            Request(
-                question,
-                LONG_PERSONA[:length],
-                edits=[edit] * (length > 9),
-                taps=TAPS,
-                sampling=greedy(tokens),
-            )
-            for question, length, tokens in zip(QUESTIONS, (9, 50, 200), (30, 20, 12), strict=False)
-        ]
-        assert_same_results(recorded.generate_batch(requests), model.generate_batch(requests))
-    assert next(replays) > 10
-
-
-def test_graphs_are_refused_without_cuda(tiny_folder):
-    with pytest.raises(MienError, match="one CUDA device"):
-        load(tiny_folder, device="cpu", cuda_graphs=True)
+    (expected, steady), (results, bursts) = generate(1), generate(8)
+    assert_same_results(results, expected)
+    assert bursts < steady / 2
 
 
 def with_memory_for(model, monkeypatch, most_keys):

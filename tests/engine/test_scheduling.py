@@ -63,10 +63,10 @@ def test_waiting_requests_are_admitted_within_the_budget(model, monkeypatch, lim
     assert max(sizes) == most
 
 
-def test_the_schedulers_budget_sizes_the_tiles(model, monkeypatch):
+def test_the_schedulers_budget_sizes_the_tiles(tiled, model, monkeypatch):
     sizes, make_tiles = set(), attention.make_tiles
     monkeypatch.setattr(
-        attention, "make_tiles", lambda pieces, size, _: sizes.add(size) or make_tiles(pieces, size)
+        attention, "make_tiles", lambda pieces, size: sizes.add(size) or make_tiles(pieces, size)
     )
     model.scheduler.budget = replace(model.scheduler.budget, keys_per_tile=16)
     model.generate_batch(mixed_requests())

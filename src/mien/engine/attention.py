@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
 from mien.engine import slotwise
+from mien.engine.fused import FusedAttention
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.tiles import Piece, Tile, make_tiles
 from mien.engine.transfers import Feed
@@ -25,18 +26,11 @@ class PackedAttention:
         pieces: Sequence[Piece],
         pool: KeyValuePool,
         windows: Sequence[int | None],
-        keys_per_tile: int,
-        rounding: int,
+        method: "FusedAttention | TiledAttention",
         feed: Feed,
     ) -> None:
-        self._pool, self._windows, self._layer = pool, windows, 0
+        self._pool, self._windows, self._method, self._layer = pool, windows, method, 0
         self._new_slots = feed(np.concatenate([p.slots[-p.size :] for p in pieces]))
-        tiles = make_tiles(pieces, keys_per_tile, rounding)
-        self._tiles = [_TileAttention(tile, feed, is_rounded=rounding > 1) for tile in tiles]
-        padded_rows = np.concatenate([tile.rows.ravel() for tile in tiles])
-        self._unpad = None
-        if not np.array_equal(padded_rows, np.arange(len(self._new_slots))):
-            self._unpad = feed(np.unique(padded_rows, return_index=True)[1])
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
         """Takes [1, heads, tokens, D] as transformers gives them, and returns [tokens, heads, D]."""
@@ -44,18 +38,32 @@ class PackedAttention:
         slots = self._new_slots.to(query.device)
         keys = self._pool.write(layer, "keys", slots, key[0].transpose(0, 1))
         values = self._pool.write(layer, "values", slots, value[0].transpose(0, 1))
-        queries = query[0].transpose(0, 1)
-        outputs = [tile.attend(queries, keys, values, self._windows[layer], options) for tile in self._tiles]
+        return self._method.attend(query[0].transpose(0, 1), keys, values, self._windows[layer], options)
+
+
+class TiledAttention:
+    """In torch's own operations, for every device."""
+
+    def __init__(self, pieces: Sequence[Piece], keys_per_tile: int, feed: Feed) -> None:
+        tiles = make_tiles(pieces, keys_per_tile)
+        self._tiles = [_TileAttention(tile, feed) for tile in tiles]
+        padded_rows = np.concatenate([tile.rows.ravel() for tile in tiles])
+        self._unpad = None
+        if not np.array_equal(padded_rows, np.arange(sum(piece.size for piece in pieces))):
+            self._unpad = feed(np.unique(padded_rows, return_index=True)[1])
+
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, window: int | None, options: dict[str, Any]
+    ) -> Tensor:
+        outputs = [tile.attend(queries, keys, values, window, options) for tile in self._tiles]
         padded = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        return padded if self._unpad is None else padded.index_select(0, self._unpad.to(query.device))
+        return padded if self._unpad is None else padded.index_select(0, self._unpad.to(keys.device))
 
 
 class _TileAttention:
-    """All that it derives from its inputs is computed on the device, so that a recorded step redoes it."""
-
-    def __init__(self, tile: Tile, feed: Feed, is_rounded: bool) -> None:
+    def __init__(self, tile: Tile, feed: Feed) -> None:
         self._tile, self._length = tile, len(tile.shared_slots) + tile.own_slots.shape[1]
-        self._sees_all = not is_rounded and tile.positions.min() == self._length - 1
+        self._sees_all = tile.positions.min() == self._length - 1
         self._rows, self._positions = feed(tile.rows.ravel()), feed(tile.positions)
         self._slots = feed(tile.shared_slots), feed(tile.own_slots.ravel())
         self._lookups: dict[tuple[int, torch.device], tuple[Tensor, ...]] = {}

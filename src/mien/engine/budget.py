@@ -26,13 +26,16 @@ class Budget:
     """Unused prefixes may hold this many tokens before they give way. The pool grows only for live ones."""
     draws_ahead: bool = False
     """Start a step before the host has seen the last one's tokens. A reply that ends then wastes one row."""
+    admits_every: int = 1
+    """Steps between admissions to a batch that only decodes. A step with a prompt in it is not replayed."""
 
     @classmethod
     def for_device(cls, device: torch.device) -> Self:
         # A CPU is at full speed by a few hundred rows, and slows once activations outgrow its caches.
         if device.type == "cpu":
             return cls(requests=192, step_tokens=512, keys_per_tile=4096)
-        return cls(requests=512, step_tokens=8192, keys_per_tile=131_072, draws_ahead=device.type == "cuda")
+        large = cls(requests=512, step_tokens=8192, keys_per_tile=131_072)
+        return replace(large, draws_ahead=True, admits_every=8) if device.type == "cuda" else large
 
     def within_memory(self, bytes_per_token: Mapping[torch.device, int], vocabulary_size: int) -> Self:
         """`bytes_per_token` is what a token's keys and values take on each device."""

@@ -99,8 +99,10 @@ class EditPlan:
         targets: Iterable[tuple[Sequence[int], Iterable[Change]]],
         reply_tokens: Sequence[int],
         feed: Feed,
+        spare_row: int | None = None,
     ) -> None:
-        """`reply_tokens` gives each row's number in its reply, from 1, or 0 for a row of a prompt."""
+        """`reply_tokens` gives each row's number in its reply, from 1, or 0 for a row of a prompt. With a
+        `spare_row`, the plan keeps its form whichever rows have which operation."""
         self._device = feed.device
         every_row = tuple(range(len(reply_tokens)))
         amounts: dict[tuple[int, Operation, float | None], list[tuple[int, float]]] = defaultdict(list)
@@ -110,14 +112,19 @@ class EditPlan:
                 amounts[key].extend((row, change.amount_at(reply_tokens[row])) for row in rows)
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self.form: tuple[object, ...] = ()
-        """What it does, in the order of its inputs."""
+        """What it does, in the order of its inputs. Equal operations may hold different tensors."""
+        if spare_row is not None:
+            amounts = {
+                key: amounts[key] + [(spare_row, 0.0)] * (-len(amounts[key]) % len(every_row))
+                for key in sorted(amounts, key=hash)
+            }
         for (layer, operation, norm_limit), pairs in amounts.items():
             if pairs:
                 rows, values = zip(*pairs, strict=True)
                 index = None if rows == every_row else feed(rows)
                 column = feed(values, torch.float32)[:, None]
                 self._groups[layer].append(Group(operation, index, column, norm_limit))
-                self.form += (layer, operation, index is None, norm_limit)
+                self.form += (layer, operation, id(operation), norm_limit)
 
     def __contains__(self, layer: int) -> bool:
         return layer in self._groups

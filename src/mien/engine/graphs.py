@@ -1,48 +1,81 @@
-"""Record a decode step that keeps its form as a CUDA graph, and replay it with each new step's inputs."""
+"""Record each form of decode step as a CUDA graph, and replay it with a new step's inputs."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 T = TypeVar("T")
 
-# Recording costs a few steps, so it is not spent on a batch whose members keep changing.
-_REPEATS_TO_RECORD = 4
+_MOST_FORMS = 24
 
 
-def record(work: Callable[[], T], inputs: Sequence[Tensor]) -> Callable[[], T]:
-    """A function that does `work` again on whatever `inputs` then hold, into the same output tensors."""
+@dataclass(frozen=True)
+class Recording(Generic[T]):
+    graph: Any
+    inputs: Sequence[Tensor]
+    outputs: T
+
+
+def watch(work: Callable[[], T]) -> tuple[T, bool]:
+    """Also whether the work never waited for the GPU, as it must not if it is to be recorded."""
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            outputs = work()
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+    return outputs, not any("synchronizing CUDA operation" in str(each.message) for each in caught or ())
+
+
+def record(work: Callable[[], T], inputs: Sequence[Tensor], beside: Recording[T] | None) -> Recording[T]:
+    """It shares the working memory of `beside`. Unlike `torch.cuda.graph`, it does not wait for the GPU."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(inputs[0].device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        outputs = work()
+    with torch.cuda.device_of(inputs[0]), torch.cuda.stream(_side_stream(inputs[0].device)):
+        torch.cuda.current_blas_handle()  # A thread's first one cannot be made while recording.
+        graph.capture_begin(beside.graph.pool() if beside else None, capture_error_mode="thread_local")
+        try:
+            return Recording(graph, inputs, work())
+        finally:
+            graph.capture_end()
 
-    def replay() -> T:
-        graph.replay()
-        return outputs
 
-    return replay
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 class Replayer(Generic[T]):
-    """It keeps one graph. What `run` returns is valid until the next call."""
+    """A form is watched the first time and recorded the second. What `run` returns lasts until the next."""
 
     def __init__(self) -> None:
-        self._latest: Hashable = None
-        self._repeats = 0
-        self._recorded: tuple[Hashable, Sequence[Tensor], Callable[[], T]] | None = None
+        self._memory: Hashable = None
+        self._forms: dict[Hashable, Recording[T] | bool] = {}  # Least recently used first
 
-    def run(self, form: Hashable, inputs: Sequence[Tensor], work: Callable[[], T]) -> T:
-        """`form` holds all that decides which operations `work` does, apart from the shapes of `inputs`."""
+    def run(self, memory: Hashable, form: Hashable, inputs: Sequence[Tensor], work: Callable[[], T]) -> T:
+        """`memory` changes when the tensors that `work` writes to move. `form` holds all that decides which
+        operations it does, apart from the shapes of `inputs`."""
+        if memory != self._memory:
+            self._memory, self._forms = memory, {}
         form = form, tuple(each.shape for each in inputs)
-        self._latest, self._repeats = form, self._repeats + 1 if form == self._latest else 1
-        if self._recorded is None or self._recorded[0] != form:
-            if self._repeats < _REPEATS_TO_RECORD:
-                return work()
-            self._recorded = None  # Its memory is freed first.
-            self._recorded = form, inputs, record(work, inputs)
-        _, held, replay = self._recorded
-        for place, new in zip(held, inputs, strict=True):
+        known = self._forms.pop(form, None)
+        if known is None:
+            if len(self._forms) == _MOST_FORMS:
+                del self._forms[next(iter(self._forms))]
+            outputs, self._forms[form] = watch(work)
+            return outputs
+        if known is True:
+            beside = next((each for each in self._forms.values() if isinstance(each, Recording)), None)
+            known = record(work, inputs, beside)
+        self._forms[form] = known
+        if known is False:
+            return work()
+        for place, new in zip(known.inputs, inputs, strict=True):
             place.copy_(new)
-        return replay()
+        known.graph.replay()
+        return known.outputs

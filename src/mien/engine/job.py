@@ -12,8 +12,8 @@ import numpy as np
 from mien.engine.edits import edits_replies_apart
 from mien.engine.prefixes import Chunk, PrefixCache
 from mien.engine.request import Message, RenderedPrompt, Request, Result
-from mien.engine.runner import Step
 from mien.engine.spans import Span
+from mien.engine.step import Step
 from mien.engine.taps import Partial, Tap
 from mien.engine.tiles import Piece
 

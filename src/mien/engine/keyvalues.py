@@ -22,6 +22,11 @@ class KeyValuePool:
     def free_count(self) -> int:
         return len(self._free)
 
+    @property
+    def spare_slot(self) -> int:
+        """One that nobody holds, for a padded step's spare rows to write to."""
+        return self._used
+
     def take(self, count: int) -> list[int]:
         """The lowest free slots, so that those taken together mostly lie together."""
         if not self._is_sorted:
@@ -38,9 +43,9 @@ class KeyValuePool:
     def write(self, layer: int, kind: str, slots: Tensor, states: Tensor) -> Tensor:
         """Store `states` [tokens, heads, d] in `slots`, and return the whole table [slots, heads, d]."""
         table = self._tensors.get((layer, kind))
-        if table is None or len(table) < self._used:
+        if table is None or len(table) <= self._used:
             least = _FIRST_BYTES_ON_CPU // states[0].nbytes if states.is_cpu else _FIRST_SIZE
-            grown = states.new_empty(max(least, self._used * 3 // 2), *states.shape[1:])
+            grown = states.new_empty(max(least, self._used * 3 // 2 + 1), *states.shape[1:])
             if table is not None:
                 grown[: len(table)] = table
             table = self._tensors[layer, kind] = grown
@@ -56,4 +61,4 @@ class KeyValuePool:
     def capacity(self) -> int | None:
         """How many slots the tables hold in all, or None if one of them must grow at its next write."""
         sizes = [len(table) for table in self._tensors.values()]
-        return sum(sizes) if sizes and min(sizes) >= self._used else None
+        return sum(sizes) if sizes and min(sizes) > self._used else None

@@ -1,8 +1,7 @@
 """One forward pass over tokens from many requests, packed in one row with no padding."""
 
-from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,44 +12,22 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from mien.engine import anatomy
-from mien.engine.attention import PackedAttention
+from mien.engine.attention import PackedAttention, TiledAttention
 from mien.engine.budget import Budget
-from mien.engine.edits import Change, EditPlan
+from mien.engine.edits import EditPlan
+from mien.engine.fused import FusedAttention, can_fuse
 from mien.engine.graphs import Replayer
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.prepack import can_prepack, prepack
+from mien.engine.step import Step
 from mien.engine.survey import survey
-from mien.engine.taps import Partial, Tap, TapReader
+from mien.engine.taps import Tap, TapReader
 from mien.engine.tiles import Piece
 from mien.engine.transfers import Feed, send
-from mien.errors import MienError
 
 _LEAST_AGREEMENT = 0.9  # Cosine with the model's own logits. Rounding alone gives over 0.99.
 # Not cuDNN's, which plans anew for each length of keys
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_KEYS_IN_A_GRAPH = 128  # A recorded step pads to a multiple of this, so that it serves for that many steps.
-
-
-@dataclass
-class Step:
-    """The work of one forward pass. A row is one token."""
-
-    tokens: list[int] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)
-    changes: list[tuple[range, Sequence[Change]]] = field(default_factory=list)
-    taps: dict[Tap, list[tuple[range, dict[Tap, Partial]]]] = field(default_factory=dict)
-    """For each tap, the rows to read and where to put their reading."""
-    reply_tokens: list[int] = field(default_factory=list)
-    """Each row's number in its reply, or 0 in a prompt."""
-    logit_rows: list[int] = field(default_factory=list)
-    last_layer: int = 0
-    """The deepest block that a step with no logits has to run."""
-    keys_per_tile: int | None = None
-    """The default is that of the runner's own budget."""
-    drawn: Tensor | None = None
-    """The previous step's tokens, where the host has not seen them yet."""
-    awaited: dict[int, int] = field(default_factory=dict)
-    """The rows whose token is one of those, and which."""
 
 
 @dataclass(frozen=True)
@@ -83,15 +60,11 @@ AttentionInterface.register("mien", _attend)
 class Runner:
     """Owns `network`, a shadow of the user's model, and fits it out with Mien's attention and hooks."""
 
-    def __init__(self, network: Any, sample_tokens: list[int], cuda_graphs: bool = False) -> None:
+    def __init__(self, network: Any, sample_tokens: list[int], cuda_graphs: bool) -> None:
         self.device: torch.device = network.device
         self.dtype: torch.dtype = network.dtype
-        if cuda_graphs and not all(
-            weight.is_cuda and weight.device == self.device for weight in network.parameters()
-        ):
-            raise MienError("cuda_graphs needs a model that is on one CUDA device.")
-        if cuda_graphs and getattr(network, "is_loaded_in_8bit", False):
-            raise MienError("cuda_graphs cannot record 8-bit layers, which wait for the GPU. Use 4 bits.")
+        devices = {weight.device for weight in network.parameters()}
+        self._is_fused = can_fuse(devices)
         self._network = network
         self._windows = anatomy.attention_windows(network)
         facts = survey(network, sample_tokens)
@@ -107,7 +80,8 @@ class Runner:
             prepack(network, facts.siblings)
         # Not `logits_to_keep`, whose index would be on another device than the head of a split model.
         network.get_output_embeddings().register_forward_pre_hook(_before_head)
-        self._replayer: Replayer[tuple[Tensor, _Pass]] | None = Replayer() if cuda_graphs else None
+        records = cuda_graphs and self._is_fused and len(devices) == 1
+        self._replayer: Replayer[tuple[Tensor, _Pass]] | None = Replayer() if records else None
 
         pool = KeyValuePool()
         self.budget = Budget.for_device(self.device)
@@ -118,34 +92,38 @@ class Runner:
     def run(self, step: Step, pool: KeyValuePool) -> Tensor:
         """Fill in the step's readings, and return the logits of its `logit_rows`."""
         self._hook_mlps({layer for tap in step.taps if tap.site == "mlp" for layer in tap.layers})
-        only_decodes = len(step.tokens) == len(step.pieces) == len(step.logit_rows)
-        replayer, feed = self._replayer if only_decodes and pool.capacity else None, Feed(self.device)
-        forward = self._plan(step, pool, _KEYS_IN_A_GRAPH if replayer else 1, feed)
-        if replayer:
-            form = pool, pool.capacity, forward.edits.form, tuple(forward.readers)
-            logits, forward = replayer.run(form, feed.inputs, partial(self._forward, forward))
+        feed = Feed(self.device)
+        if self._replayer and step.only_decodes and pool.capacity:
+            forward = self._plan(step.padded(pool.spare_slot), pool, feed)
+            form, work = (forward.edits.form, tuple(forward.readers)), partial(self._forward, forward)
+            logits, forward = self._replayer.run((pool, pool.capacity), form, feed.inputs, work)
         else:
-            logits, _ = self._forward(forward)
+            logits, forward = self._forward(self._plan(step, pool, feed))
         for tap, reader in forward.readers.items():
-            for (_, readings), reading in zip(step.taps[tap], reader.partials(), strict=True):
+            for (_, readings), reading in zip(step.taps[tap], reader.partials(), strict=False):
                 readings[tap] = reading
-        return logits
+        return logits[: len(step.logit_rows)]
 
-    def forget_graph(self) -> None:
-        """Free a recorded step, and the pool that it points into."""
+    def forget_graphs(self) -> None:
+        """Free the recorded steps, and the pool that they point into."""
         self._replayer = self._replayer and Replayer()
 
-    def _plan(self, step: Step, pool: KeyValuePool, rounding: int, feed: Feed) -> _Pass:
+    def _plan(self, step: Step, pool: KeyValuePool, feed: Feed) -> _Pass:
         tokens, keys_per_tile = feed(step.tokens), step.keys_per_tile or self.budget.keys_per_tile
         if step.drawn is not None and step.awaited:
             rows, sources = send(list(zip(*step.awaited.items(), strict=True)), self.device)
             tokens.index_copy_(0, rows, step.drawn[sources])
+        method = (
+            FusedAttention(step.pieces, feed)
+            if self._is_fused
+            else TiledAttention(step.pieces, keys_per_tile, feed)
+        )
         return _Pass(
             tokens,
             feed(np.concatenate([np.arange(len(p.slots) - p.size, len(p.slots)) for p in step.pieces])),
             feed(step.logit_rows),
-            PackedAttention(step.pieces, pool, self._windows, keys_per_tile, rounding, feed),
-            EditPlan(step.changes, step.reply_tokens, feed),
+            PackedAttention(step.pieces, pool, self._windows, method, feed),
+            EditPlan(step.changes, step.reply_tokens, feed, step.spare_row),
             {tap: TapReader(tap, [rows for rows, _ in uses], feed) for tap, uses in step.taps.items()},
             None if step.logit_rows else step.last_layer,
         )

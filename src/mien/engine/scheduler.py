@@ -11,7 +11,8 @@ from mien.engine.budget import Budget, is_out_of_memory
 from mien.engine.drawing import Draws, score
 from mien.engine.job import Job
 from mien.engine.prefixes import PrefixCache
-from mien.engine.runner import Runner, Step
+from mien.engine.runner import Runner
+from mien.engine.step import Step
 from mien.errors import MienError
 
 _TOKENS_BESIDE_URGENT = 24
@@ -28,7 +29,7 @@ class Scheduler:
         self._cache = PrefixCache()
         self._waiting: dict[bool, deque[Job]] = {True: deque(), False: deque()}  # By urgency
         self._running: list[Job] = []
-        self._reserved = 0
+        self._reserved = self._steps = 0
         self._allowance = math.inf
         self._unsettled: Draws | None = None
         self._narrowed: Budget | None = None  # From an out-of-memory error until the work runs out
@@ -87,6 +88,7 @@ class Scheduler:
         drawing, scored = self._choose_logits(step, members)
         logits = self._runner.run(step, self._cache.pool) if members else torch.empty(0)
         self.computed_tokens += len(step.tokens)
+        self._steps += 1
         if earlier:  # Only now, when the device has this step to be busy with
             earlier.settle(self._stop_tokens)
         drawn_from = len(step.logit_rows) - len(scored)
@@ -143,7 +145,7 @@ class Scheduler:
         """After a failed step the cache may name chunks that were never computed, so none of it is kept."""
         jobs, self._running = self._running, []
         self._cache, self._reserved, self._unsettled = PrefixCache(), 0, None
-        self._runner.forget_graph()
+        self._runner.forget_graphs()
         return jobs
 
     def _fill(self, step: Step, urgent: bool, limit: float) -> list[tuple[Job, range]]:
@@ -152,6 +154,8 @@ class Scheduler:
         for job in self._running:
             if job.is_urgent == urgent and job.has_waiting_tokens and (urgent or len(step.tokens) < limit):
                 members.append((job, job.join(step, self._cache, room)))
+        if not urgent and 0 < len(members) == len(step.tokens) and self._steps % self._limits.admits_every:
+            return members
         while len(step.tokens) < room and (admitted := self._admit(urgent)):
             members.append((admitted, admitted.join(step, self._cache, room)))
         return members

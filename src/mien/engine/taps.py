@@ -1,6 +1,6 @@
 """What a tap is, and how its readings are reduced while the model runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -71,13 +71,13 @@ class TapReader:
             values = self._sum_by_stretch(values * kept)
         self._values[layer] = values
 
-    def partials(self) -> list[Partial]:
+    def partials(self) -> Iterator[Partial]:
         """One reading for each stretch. Each owns its memory, so that keeping one keeps no others."""
         values = torch.stack([self._values[layer] for layer in self._tap.layers], dim=1)
         if not self._tap.mean:
-            return [Partial(tokens.clone(), None) for tokens in values.split(self._sizes)]
+            return (Partial(tokens.clone(), None) for tokens in values.split(self._sizes))
         counts = torch.stack([self._counts[layer] for layer in self._tap.layers], dim=1)
-        return [Partial(total.clone(), count) for total, count in zip(values, counts, strict=True)]
+        return (Partial(total.clone(), count) for total, count in zip(values, counts, strict=True))
 
     def _sum_by_stretch(self, values: Tensor) -> Tensor:
         return values.new_zeros(len(self._sizes), values.shape[1]).index_add_(0, self._owners, values)

@@ -1,6 +1,5 @@
 """Batching by length: group a step's requests into rectangles for attention, with little padding."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,10 +34,9 @@ class Tile:
     own_slots: Indices  # [R, L]
 
 
-def make_tiles(pieces: Sequence[Piece], keys_per_tile: int, rounding: int = 1) -> list[Tile]:
-    """Each tile's own keys are padded to a multiple of `rounding`."""
+def make_tiles(pieces: Sequence[Piece], keys_per_tile: int) -> list[Tile]:
     return [
-        _tile(members, shared, rounding)
+        _tile(members, shared)
         for family, shared in _families(pieces)
         for members in _similar_lengths(family, shared, keys_per_tile)
     ]
@@ -85,14 +83,12 @@ def _similar_lengths(pieces: list[Piece], shared: int, keys_per_tile: int) -> It
     yield members
 
 
-def _tile(pieces: list[Piece], shared: int, rounding: int) -> Tile:
+def _tile(pieces: list[Piece], shared: int) -> Tile:
     """Padding repeats a piece's own last token, so that no request ever reads another's values."""
     shared = shared if len(pieces) > 1 else 0
     first_rows, sizes, lengths = np.array([(p.first_row, p.size, len(p.slots)) for p in pieces]).T[..., None]
     steps = np.minimum(np.arange(sizes.max()), sizes - 1)
-    own_slots = np.empty(
-        (len(pieces), math.ceil((lengths.max() - shared) / rounding) * rounding), dtype=np.int64
-    )
+    own_slots = np.empty((len(pieces), lengths.max() - shared), dtype=np.int64)
     for row, piece in zip(own_slots, pieces, strict=True):
         row[:] = piece.slots[-1]
         row[: len(piece.slots) - shared] = piece.slots[shared:]
