@@ -1,6 +1,8 @@
 """Prepacked layers compute what `nn.Linear` does."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -63,3 +65,19 @@ def test_siblings_called_out_of_turn_get_no_stale_output(layers, dtype):
 def test_the_weight_can_still_be_read(layers):
     plain, packed = layers
     assert all(torch.equal(packed[name].weight, plain[name].weight) for name in plain)
+
+
+def test_memory_does_not_grow_with_the_number_of_batch_sizes():
+    if not can_prepack(torch.device("cpu"), torch.float32):
+        pytest.skip("needs oneDNN")
+    program = """
+import psutil, torch
+from mien.engine.prepack import prepack
+prepack(network := torch.nn.Sequential(torch.nn.Linear(64, 128), torch.nn.Linear(128, 64)), [])
+for sizes in range(1, 100), range(100, 500):
+    for rows in sizes:
+        network(torch.zeros(rows, 64))
+    print(psutil.Process().memory_info().rss)
+"""
+    early, late = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert late - early < 60e6

@@ -1,5 +1,6 @@
 """Linear layers with weights prepacked for oneDNN. Mien's only calls to private torch operators."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -7,6 +8,11 @@ import torch
 from torch import Tensor, nn
 
 _TYPICAL_ROWS = 64  # Only a hint for the layout; it is as fast for one row as for a thousand.
+
+# oneDNN and torch each keep a kernel for every shape, up to 1,024. One holds over half a megabyte, and takes
+# under a millisecond to make again. They read these at the first product.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
