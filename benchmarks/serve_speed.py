@@ -165,7 +165,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         dial, atlas, weights = (Path(folder, name) for name in ("pirate.dial", "atlas", "model.gguf"))
         mien.fit_dial(model, "pirate").save(dial)
-        mien.build_atlas(model).save(atlas)
+        # What a cap and a reading cost does not depend on the number of roles.
+        mien.build_atlas(model, mien.read_roles(["builtin"])[::16], mien.questions("atlas")[:4]).save(atlas)
         write_model(model.ordinary_network(), model.template.tokenizer, weights)
         del model
         report(measure(dial, atlas, weights, dtype))

@@ -74,3 +74,10 @@ def test_a_folder_is_replaced_only_once_it_is_whole(tmp_path):
         write("d", OSError(errno.ENOSPC, "No space"))
     held = {folder.name: (folder / "file").read_text() for folder in tmp_path.iterdir()}
     assert held == {"out.previous": "a", "out.previous1": "b", "out": "c"}
+
+
+def test_a_folders_files_can_be_read_by_whoever_can_read_a_new_file(tmp_path):
+    (tmp_path / "new").touch()
+    with folder_written_atomically(tmp_path / "out") as partial:
+        (partial / "weights").touch(0o600)
+    assert (tmp_path / "out" / "weights").stat().st_mode == (tmp_path / "new").stat().st_mode

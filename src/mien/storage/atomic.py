@@ -63,8 +63,7 @@ def written_atomically(path: Path) -> Iterator[Path]:
     partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
     try:
         yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
+        _flush(partial)
         partial.replace(target)
     except OSError as error:
         raise MienError(f"Cannot write {path}: {error.strerror}.") from error
@@ -97,6 +96,10 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
     try:
         partial.mkdir()
         yield partial
+        for file in filter(Path.is_file, partial.rglob("*")):
+            # safetensors writes files that only their owner can read, which a server's account is not.
+            file.chmod(partial.stat().st_mode & 0o666)
+            _flush(file)
     except BaseException as error:
         shutil.rmtree(partial, ignore_errors=True)
         if isinstance(error, OSError | SafetensorError):
@@ -109,3 +112,8 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
         partial.replace(target)
     except OSError as error:
         raise MienError(f"Cannot replace {folder}: {error.strerror}. The result is in {partial}.") from error
+
+
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
