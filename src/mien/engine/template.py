@@ -108,7 +108,7 @@ class ChatTemplate:
 
     def encode(self, text: str) -> list[int]:
         """Plain text as tokens, none of them a control token."""
-        return list(self._tokenize(text, split_special_tokens=True)["input_ids"])
+        return list(self._tokenize(text, split_special_tokens=True)["input_ids"]) if text else []
 
     def decode(self, tokens: Sequence[int]) -> str:
         with self._decoding:
