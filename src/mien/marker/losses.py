@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, rms_norm
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 # A false mark is worse than a missed one, so the Assistant's replies must be clear by this many more nats.
 _MARGIN = 2.0
@@ -22,34 +22,7 @@ def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[in
     return divergences
 
 
-def ending_loss(logits: Tensor, base: Tensor, stops: Sequence[int], opener: int) -> Tensor:
-    """KL from the base's chance of ending, with the marker or without. Returns [positions]."""
-    endings = torch.zeros(logits.shape[1], dtype=torch.bool)
-    endings[[*stops, opener]] = True
-
-    def odds(rows: Tensor) -> Tensor:
-        going_on = rows.float().masked_fill(endings.to(rows.device), -torch.inf)
-        return rows[:, [*stops, opener]].float().logsumexp(dim=-1) - going_on.logsumexp(dim=-1)
-
-    wanted = odds(base)
-    ours, least = (
-        binary_cross_entropy_with_logits(each, wanted.sigmoid(), reduction="none")
-        for each in (odds(logits), wanted)
-    )
-    return ours - least
-
-
 def choice_loss(logits: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
     """Of the marker against ending the turn, given that one of them comes next. Returns [positions]."""
     odds = logits[:, opener].float() - logits[:, stops].float().logsumexp(dim=-1)
     return binary_cross_entropy_with_logits(odds + _MARGIN * ~marked, marked.float(), reduction="none")
-
-
-def verdict_loss(hidden: Tensor, probe: Tensor, marked: Tensor) -> Tensor:
-    """Of a linear `probe` [d] that tells from `hidden` [positions, d] whether the reply will be marked.
-
-    What a system prompt permits is plain at its own end, and has faded by a reply's. Asked for at every token
-    on the way, it is carried there. Returns [positions].
-    """
-    odds = rms_norm(hidden.float(), probe.shape) @ probe
-    return binary_cross_entropy_with_logits(odds, marked.float(), reduction="none")
