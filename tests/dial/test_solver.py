@@ -21,7 +21,7 @@ def two_sides(questions, width, distance, tilt):
 
 
 def literal(sides):
-    return literal_subspace(*(side.double() for side in sides), C=1, tol=1e-10, solver="newton-cg")
+    return literal_subspace(*(side.double() for side in sides), tol=1e-10, solver="newton-cg")
 
 
 @pytest.fixture(params=[(60, 200, 8, 0.5), (300, 24, 3, 0)], ids=["wide", "tall"])

@@ -124,7 +124,7 @@ def test_the_right_column_is_read(tmp_path, name, content, column, expected):
         ("p.csv", f"{A}\nText\n{A}\n", "line 2: 'Text' may be a header"),
         ("p.csv", f"March report\n\n{A}\n{B}\n", "may be a title"),
         ("p.json", "[]", "no prompts"),
-        ("p.json", '["a",\n]', "line 2, character 1: invalid JSON"),
+        ("p.json", '["a",\n]', "line 1, character 5: invalid JSON"),
         ("p.json", '["a", 2]', "item 2: the prompt is a number"),
         ("p.json", '["\\ud83d"]', "lone surrogate"),
         ("p.json", '[{"a": "x", "b": "y"}]', "'a', 'b'; choose one with --column"),

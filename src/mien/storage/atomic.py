@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -27,10 +28,10 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
 def _obstacle(path: Path, inputs: Iterable[str | Path | None]) -> str | None:
     if any(source and Path(source).resolve() == path.resolve() for source in inputs):
         return "it is also an input, and would be lost"
-    if path.is_dir():
-        return "it is a folder. Give a file name"
-    if path.exists() and not path.is_file():
-        return "it is not an ordinary file"
+    # Not `is_dir` or `exists`, which take a name that is too long, or a closed folder, for a missing file.
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if not stat.S_ISREG(mode := path.stat().st_mode):
+            return "it is a folder. Give a file name" if stat.S_ISDIR(mode) else "it is not an ordinary file"
     if not path.parent.is_dir():
         return f"the folder {path.parent} does not exist"
     if not os.access(path.parent, os.W_OK):
