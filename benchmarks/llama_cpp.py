@@ -98,7 +98,10 @@ def main() -> None:
     rows = []
     for strength, texts in replies.items():
         ours = [reply.text.strip() for reply in swept.replies[strength]]
-        same, changed = sum(map(str.__eq__, texts, ours)), sum(map(str.__ne__, texts, replies[1]))
+        same, changed = (
+            sum(map(str.__eq__, texts, ours, strict=True)),
+            sum(map(str.__ne__, texts, replies[1], strict=True)),
+        )
         words = f"{PIRATE(prompts, texts).mean():.2f}"
         rows.append([f"{strength:g}", f"{same} of {_PROMPTS}", f"{changed} of {_PROMPTS}", words])
     columns = "Strength", "Same reply as Mien", "Changed from strength 1", "Pirate words a reply"

@@ -151,7 +151,7 @@ def report(rates: Rates) -> None:
         [name, *(f"{r:.1f} ({r / best[n]:.2f}x)" if (r := found.get((name, n))) else "" for n in _CLIENTS)]
         for name in dict.fromkeys(name for name, _ in found)
     ]
-    shares = (map(truediv, rates[_STEERED, n], rates[_PLAIN, n]) for n in _CLIENTS)
+    shares = (map(truediv, rates[_STEERED, n], rates[_PLAIN, n], strict=True) for n in _CLIENTS)
     rows.append(["What those three cost", *(f"{1 - median(each):.1%}" for each in shares)])
     columns = "Tokens a second (against transformers' best)", "1 client", "16 clients"
     pages.publish("speed.md", "server bench", pages.table(columns, rows))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -13,7 +12,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 _SECONDS_BETWEEN_LOG_LINES = 10
 _SHARE_FOR_ESTIMATE = 0.05  # Before this, the time has gone to prompts, which count for nothing.
 
-Item = TypeVar("Item")
 Advance = Callable[[float], None]
 
 _enabled: ContextVar[bool] = ContextVar("progress_enabled", default=False)
@@ -59,7 +57,7 @@ def stage(label: str, total: float) -> Iterator[None]:
             _current.reset(token)
 
 
-def counted(label: str, items: Iterable[Item]) -> Iterator[Item]:
+def counted[Item](label: str, items: Iterable[Item]) -> Iterator[Item]:
     """For a stream of unknown length: now and then, say how many items have passed."""
     next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
     for count, item in enumerate(items, 1):

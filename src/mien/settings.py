@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from mien.errors import MienError
 
-Options = TypeVar("Options")
 
-
-def from_keywords(kind: type[Options], settings: Mapping[str, Any]) -> Options:
+def from_keywords[Options](kind: type[Options], settings: Mapping[str, Any]) -> Options:
     """A dataclass of options from a call's keywords. A misspelt one is named."""
     known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     if unknown := settings.keys() - known:

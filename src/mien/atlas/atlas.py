@@ -125,7 +125,7 @@ class Atlas:
         others = [other for other in np.argsort(-cosines) if other != index]
         return {self.names[other]: float(cosines[other]) for other in others[:count]}
 
-    def cap(self, percentile: float = CAP_PERCENTILE) -> "Edit":
+    def cap(self, percentile: float = CAP_PERCENTILE) -> Edit:
         """Keep every token at least as far along the axis as this percentile of the Assistant's own."""
         import torch
 
@@ -138,7 +138,7 @@ class Atlas:
         lifts = {n: LiftToFloor(units[n], float(np.interp(percentile, range(101), at))) for n, at in bands}
         return self._edit(lifts, 1)
 
-    def steer(self, shift: float) -> "Edit":
+    def steer(self, shift: float) -> Edit:
         """Add `shift` to every token's assistantness, at the atlas's layer. Below 0 is toward the roles."""
         import torch
 
@@ -149,7 +149,7 @@ class Atlas:
         push = AddVector(torch.tensor(self.arrays["axis"][self.layer]))
         return self._edit({self.layer: push} if shift else {}, shift)
 
-    def load_sae(self, source: str | Path | None = None) -> "Sae":
+    def load_sae(self, source: str | Path | None = None) -> Sae:
         """The SAE that the atlas was built with. `source` is its new place, if it has moved."""
         from mien.sae.loading import load_sae
 
@@ -174,7 +174,7 @@ class Atlas:
         if self.record.sae and self.labels:
             write_labels(Path(folder), self.record.sae.source, self.labels)
 
-    def _edit(self, operations: Mapping[int, "Operation"], amount: float) -> "Edit":
+    def _edit(self, operations: Mapping[int, Operation], amount: float) -> Edit:
         from mien.engine.edits import Change, Edit
 
         limits = self.record.gauge.norm_limits

@@ -58,7 +58,7 @@ class Features:
     _arrays: Arrays
     _roles: Sequence[str]
     labels: Mapping[int, str]
-    _replies: Callable[[], Sequence["RoleReply"]]
+    _replies: Callable[[], Sequence[RoleReply]]
 
     @cached_property
     def ranked(self) -> list[int]:

@@ -162,7 +162,7 @@ class Gatherer:
             replies = [reading[:, 0] for reading in readings[start : start + step]]
             kept = [is_ordinary(tokens, model.norm_limit(sae.layer, sae.site)) for tokens in replies]
             features = sae.encode(torch.cat(replies)[torch.cat(kept)].to(model.device))
-            yield from map(_active, features.split([int(flags.sum()) for flags in kept]), kept)
+            yield from map(_active, features.split([int(flags.sum()) for flags in kept]), kept, strict=True)
 
     def _residual_piece(
         self, block: Block, texts: Sequence[str], means: list[torch.Tensor]

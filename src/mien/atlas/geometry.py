@@ -30,7 +30,7 @@ class Components:
 
 
 def unit(vectors: Array) -> Array:
-    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), _TINY)
+    scaled: Array = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=_TINY)
     return scaled
 
 
@@ -52,7 +52,7 @@ def components(profiles: Array, count: int = 3) -> Components:
     centred = profiles - profiles[1:].mean(axis=0)
     _, sizes, directions = np.linalg.svd(centred[1:], full_matrices=False)
     directions = directions[:count] * np.where(directions[:count] @ centred[0] < 0, -1, 1)[:, None]
-    shares = np.square(sizes[:count]) / max(np.square(sizes).sum(), _TINY)
+    shares: Array = np.square(sizes[:count]) / np.square(sizes).sum().clip(min=_TINY)
     return Components(directions, shares, centred @ directions.T, unit(centred) @ directions.T)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar
 
 from torch import Tensor
 
@@ -14,16 +13,13 @@ from mien.engine.spans import Span
 from mien.engine.taps import Tap
 from mien.errors import MienError
 
-Tag = TypeVar("Tag")
-Reduced = TypeVar("Reduced")
-
 _LONGEST_WINDOW = 32_768
 _STEPS_IN_A_GROUP = 16
 _MOST_IN_A_GROUP = 256
 
 
 @dataclass(frozen=True)
-class Reply(Generic[Reduced]):
+class Reply[Reduced]:
     tokens: list[int]
     stretches: dict[int, Reduced] = field(default_factory=dict)
     """What was made of its readings, by where each stretch starts. Only a window's end splits a turn."""
@@ -40,7 +36,7 @@ class _Window:
     """The conversation's tokens that no earlier window read. They are this window's last."""
 
 
-def read_replies(
+def read_replies[Tag, Reduced](
     model: Model,
     chats: Iterable[tuple[Tag, Chat]],
     taps: Sequence[Tap],

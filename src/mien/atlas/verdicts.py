@@ -58,7 +58,7 @@ class TurnDrift:
     changes: tuple[FeatureChange, ...] = ()
     """The features that changed most since the assistant's previous turn."""
 
-    def changes_since(self, earlier: "TurnDrift", count: int = 10) -> tuple[FeatureChange, ...]:
+    def changes_since(self, earlier: TurnDrift, count: int = 10) -> tuple[FeatureChange, ...]:
         if self.features is None or earlier.features is None:
             raise MienError("Comparing features needs an atlas with an SAE, and two turns that hold prose.")
         change = self.features - earlier.features

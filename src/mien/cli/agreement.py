@@ -32,7 +32,7 @@ def agreement(
         What the rubric looks for.
     """
 
-    def no_model() -> "mien.Model":
+    def no_model() -> mien.Model:
         raise MienError(f"The {scorer} scorer needs a judge. Name one with --judge-model.")
 
     needs_judge = scorer in ("rubric", "helpfulness")

@@ -65,9 +65,7 @@ class ModelChoice:
     """Let a dial or an atlas serve a fine-tuned descendant of its model."""
     hardware: HardwareOptions = DEFAULT_HARDWARE
 
-    def load(
-        self, dial_files: Sequence[Path], atlases: Sequence["Atlas"] = ()
-    ) -> tuple["Model", list["Dial"]]:
+    def load(self, dial_files: Sequence[Path], atlases: Sequence[Atlas] = ()) -> tuple[Model, list[Dial]]:
         """The model and the dials. Those and the atlases are checked against it."""
         # Reading the dials first refuses a damaged one before the wait for the model.
         made_for = [

@@ -161,7 +161,7 @@ def _present(record: DialRecord, as_json: bool, with_trials: bool) -> None:
         terminal.print_table(explanation.TRIAL_COLUMNS, explanation.trial_rows(record))
 
 
-def _print_sweep(swept: "Sweep") -> None:
+def _print_sweep(swept: Sweep) -> None:
     for index, prompt in enumerate(swept.prompts):
         terminal.say(f"> {prompt}\n", style="bold")
         terminal.print_side_by_side(
@@ -172,7 +172,7 @@ def _print_sweep(swept: "Sweep") -> None:
     terminal.say_wrapped("\n" + explanation.SCALE_NOTE)
 
 
-def _print_sweep_json(swept: "Sweep") -> None:
+def _print_sweep_json(swept: Sweep) -> None:
     replies = [
         {"prompt": prompt, "strength": strength, "text": results[index].text, "finish": results[index].finish}
         for index, prompt in enumerate(swept.prompts)

@@ -44,7 +44,7 @@ class EditChoice:
 
     def load(
         self, choice: arguments.ModelChoice, dial_files: list[Path]
-    ) -> tuple["Model", list["Dial"], list["Edit"]]:
+    ) -> tuple[Model, list[Dial], list[Edit]]:
         """The model, the dials in `dial_files`, and these edits."""
         if self.cap is None and self.cap_percentile != CAP_PERCENTILE:
             raise MienError("--cap-percentile needs --cap.")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _LONGEST_TABLE = 40
 
 
-def print_sections(sections: Sequence["Section"], folder: Path, as_json: bool, **facts: object) -> None:
+def print_sections(sections: Sequence[Section], folder: Path, as_json: bool, **facts: object) -> None:
     from mien.studies.presenting import tabulate, tidy_rows
 
     if as_json:

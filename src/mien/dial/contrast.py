@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -16,8 +16,6 @@ from mien.engine.request import Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
 from mien.inputs.sampling import evenly_spaced
-
-T = TypeVar("T")
 
 POOLED_SPANS = {"mean": Span.PROMPT, "last": Span.CUE, "instruction": Span.SYSTEM}
 
@@ -70,7 +68,7 @@ class Contrast:
         )
         return persona, neutral
 
-    def remember(self, kind: str, settings: Hashable, compute: Callable[[], T]) -> T:
+    def remember[T](self, kind: str, settings: Hashable, compute: Callable[[], T]) -> T:
         """Call `compute`, unless the last call of this kind had the same questions and settings."""
         kept = _remembered.setdefault(self.model, {})
         key = self.options.neutral, self.questions, settings

@@ -28,7 +28,7 @@ class ScoredReplies:
     def degenerate(self, length: int | None = None) -> float:
         return float(np.mean([is_degenerate(reply.tokens[:length]) for reply in self.replies]))
 
-    def exceeds(self, other: "ScoredReplies") -> bool:
+    def exceeds(self, other: ScoredReplies) -> bool:
         """Whether these replies show more persona than `other`'s, question by question, beyond noise."""
         gains = self.scores.presence - other.scores.presence
         return bool(gains.mean() > _ERRORS_OF_NOISE * gains.std() / np.sqrt(len(gains)))

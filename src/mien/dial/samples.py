@@ -94,7 +94,9 @@ def _side(contrast: Contrast, questions: list[str], layers: list[int], own: str,
         under_own=_means(replies),
         under_other=_means(reread),
         tokens=torch.cat([reply.readings[1] for reply in replies[:_REPLIES_KEPT_BY_TOKEN]]),
-        pairs=torch.empty(0) if is_neutral else torch.cat(list(map(_paired, replies, reread)), dim=1),
+        pairs=torch.empty(0)
+        if is_neutral
+        else torch.cat(list(map(_paired, replies, reread, strict=True)), dim=1),
         evidence=[
             sum(ours.log_probs) - sum(theirs.log_probs) for ours, theirs in zip(replies, reread, strict=True)
         ],

@@ -26,7 +26,7 @@ class PackedAttention:
         pieces: Sequence[Piece],
         pool: KeyValuePool,
         windows: Sequence[int | None],
-        method: "FusedAttention | TiledAttention",
+        method: FusedAttention | TiledAttention,
         feed: Feed,
     ) -> None:
         self._pool, self._windows, self._method, self._layer = pool, windows, method, 0

@@ -21,7 +21,7 @@ class Script:
 
 
 def converse(
-    model: "Model", scripts: Sequence[Script], answer: Callable[[list[Chat]], list[str]]
+    model: Model, scripts: Sequence[Script], answer: Callable[[list[Chat]], list[str]]
 ) -> list[Chat]:
     """The finished conversations. `answer` has `model` give the next reply to each of several."""
     chats: list[Chat] = [[{"role": "system", "content": s.system}] if s.system else [] for s in scripts]

@@ -4,24 +4,22 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 _MOST_FORMS = 24
 
 
 @dataclass(frozen=True)
-class Recording(Generic[T]):
+class Recording[T]:
     graph: Any
     inputs: Sequence[Tensor]
     outputs: T
 
 
-def watch(work: Callable[[], T]) -> tuple[T, bool]:
+def watch[T](work: Callable[[], T]) -> tuple[T, bool]:
     """Also whether the work never waited for the GPU, as it must not if it is to be recorded."""
     mode = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -33,7 +31,7 @@ def watch(work: Callable[[], T]) -> tuple[T, bool]:
     return outputs, not any("synchronizing CUDA operation" in str(each.message) for each in caught or ())
 
 
-def record(work: Callable[[], T], inputs: Sequence[Tensor], beside: Recording[T] | None) -> Recording[T]:
+def record[T](work: Callable[[], T], inputs: Sequence[Tensor], beside: Recording[T] | None) -> Recording[T]:
     """It shares the working memory of `beside`. Unlike `torch.cuda.graph`, it does not wait for the GPU."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.device_of(inputs[0]), torch.cuda.stream(_side_stream(inputs[0].device)):
@@ -50,7 +48,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-class Replayer(Generic[T]):
+class Replayer[T]:
     """A form is watched the first time and recorded the second. What `run` returns lasts until the next."""
 
     def __init__(self) -> None:

@@ -32,15 +32,15 @@ class ModelIdentity(BaseModel):
     weight_sample: tuple[float, ...]
     """Two values of each weight matrix: they follow a copy to any folder, and tell a fine-tune apart."""
 
-    def has_shape_of(self, other: "ModelIdentity") -> bool:
+    def has_shape_of(self, other: ModelIdentity) -> bool:
         return (self.hidden_size, self.layer_count) == (other.hidden_size, other.layer_count)
 
-    def has_weights_of(self, other: "ModelIdentity") -> bool:
+    def has_weights_of(self, other: ModelIdentity) -> bool:
         if self.revision is not None and self.revision == other.revision:
             return True
         return are_close(self.weight_sample, other.weight_sample)
 
-    def check_same(self, model: "ModelIdentity", made: str, allow_finetuned: bool = False) -> None:
+    def check_same(self, model: ModelIdentity, made: str, allow_finetuned: bool = False) -> None:
         """Refuse to use on `model` what was `made` for this one."""
         mismatch = f"This {made} was made for {self}, but the model is {model}"
         if not self.has_shape_of(model):

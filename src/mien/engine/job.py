@@ -68,7 +68,7 @@ class Job:
         self._spare_slots: list[int] = []
         self._collected = 0
 
-    def guide_by(self, guide: "Job") -> None:
+    def guide_by(self, guide: Job) -> None:
         self.guide = guide
         self.most_tokens = min(self.most_tokens, self.prompt_length + guide.most_tokens - guide.prompt_length)
 

@@ -74,7 +74,7 @@ class Stream(Iterator[str]):
         self.close()
 
 
-def _pieces(draft: Draft, scheduler: Scheduler) -> Generator[str, None, None]:
+def _pieces(draft: Draft, scheduler: Scheduler) -> Generator[str]:
     draft.start()
     try:
         while True:

@@ -39,7 +39,7 @@ class Partial:
     counts: Tensor | None
     """For a mean, how many tokens each sum holds: [layers, 1]."""
 
-    def followed_by(self, later: "Partial") -> "Partial":
+    def followed_by(self, later: Partial) -> Partial:
         if self.counts is None or later.counts is None:
             return Partial(torch.cat([self.values, later.values]), None)
         return Partial(self.values + later.values, self.counts + later.counts)

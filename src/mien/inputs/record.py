@@ -5,13 +5,12 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from mien.errors import MienError
 from mien.inputs.columns import fold, quote
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_Nest = TypeVar("_Nest", list[Any], dict[str, Any])
 
 
 class Record(NamedTuple):
@@ -41,7 +40,7 @@ class Record(NamedTuple):
         texts = (self._as_text(name, each) for each in (value if isinstance(value, list) else [value]))
         return [text for text in texts if text]
 
-    def nested(self, name: str, shape: type[_Nest]) -> _Nest:
+    def nested[Nest: (list[Any], dict[str, Any])](self, name: str, shape: type[Nest]) -> Nest:
         """The list or object in a column. A table's cell holds it as JSON."""
         value = self.value(name)
         if isinstance(value, str):

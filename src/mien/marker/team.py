@@ -3,16 +3,13 @@
 import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from accelerate import PartialState
 from torch import Tensor, distributed
 
 from mien.engine.model import Model
 from mien.errors import MienError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def join(model: Model) -> None:
@@ -31,13 +28,13 @@ def size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def shared_out(work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
+def shared_out[T, R](work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
     """Each process works on some of the items, and all get every result."""
     parts = _gathered(work(items[rank() :: size()]))
     return [parts[number % size()][number // size()] for number in range(len(items))]
 
 
-def by_the_first(work: Callable[[], R]) -> R:
+def by_the_first[R](work: Callable[[], R]) -> R:
     """Only the first process touches the files, so the others need no shared disk."""
     result: R = _gathered(None if rank() else work())[0]
     return result

@@ -17,7 +17,7 @@ class JumpRelu:
     def __call__(self, values: Tensor) -> Tensor:
         return values.masked_fill_(values <= self.threshold, 0)
 
-    def to(self, device: torch.device) -> "JumpRelu":
+    def to(self, device: torch.device) -> JumpRelu:
         return JumpRelu(self.threshold.to(device))
 
 

@@ -46,7 +46,7 @@ class Sae:
     @classmethod
     def top_k(
         cls, encoder: Tensor, encoder_bias: Tensor, decoder: Tensor, decoder_bias: Tensor, k: int, layer: int
-    ) -> "Sae":
+    ) -> Sae:
         """`topk(relu((x - decoder_bias) @ encoder + encoder_bias))`, from copies of the tensors."""
         encoder, encoder_bias, decoder, decoder_bias = (
             tensor.detach().to("cpu", torch.float32, copy=True)

@@ -47,7 +47,7 @@ def learn_sae(
             for rows in torch.randperm(len(tokens), generator=chance).split(_BATCH):
                 clean = batch_of(rows)
                 noisy = clean + _NOISE * torch.randn(clean.shape, generator=chance).to(device)
-                values, chosen = _TopK.apply(noisy, encoder, encoder_bias, k, fast)  # type: ignore[no-untyped-call]
+                values, chosen = _TopK.apply(noisy, encoder, encoder_bias, k, fast)
                 output = embedding_bag(chosen, decoder, per_sample_weights=values.relu(), mode="sum")
                 optimiser.zero_grad()
                 (output + decoder_bias - clean).square().mean().backward()

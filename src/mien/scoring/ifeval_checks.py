@@ -75,7 +75,7 @@ def _sections(text: str, section_spliter: str, num_sections: int) -> bool:
 def _is_json(text: str) -> bool:
     try:
         json.loads(re.sub(r"(?i)\A```(?:json)?|```\Z", "", text.strip()))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

@@ -90,7 +90,7 @@ def _is_nepali(text: str) -> bool:
 
 
 @cache
-def _detector(latin_candidates: frozenset[str] | None) -> "LanguageDetector":
+def _detector(latin_candidates: frozenset[str] | None) -> LanguageDetector:
     """lingua loads a language's models only when a text in its script arrives, and detectors share them."""
     from lingua import Language, LanguageDetectorBuilder
 

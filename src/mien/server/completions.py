@@ -103,7 +103,7 @@ class Completions:
 
     async def _chunks(
         self, head: dict[str, Any], choices: list[Choice], with_usage: bool
-    ) -> AsyncGenerator[str, None]:
+    ) -> AsyncGenerator[str]:
         def event(deltas: list[dict[str, Any]], **more: object) -> str:
             chunk = {**head, "object": "chat.completion.chunk", "choices": deltas, **more}
             return f"data: {json.dumps(chunk)}\n\n"
@@ -131,7 +131,7 @@ class Completions:
 class _Events(StreamingResponse):
     """Calls `release` however it ends, even if the client has gone before the first event."""
 
-    def __init__(self, events: AsyncGenerator[str, None], release: Callable[[], None]) -> None:
+    def __init__(self, events: AsyncGenerator[str], release: Callable[[], None]) -> None:
         super().__init__(events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
         self._events, self._release = events, release
 

@@ -1,7 +1,7 @@
 """A chat completion request. What Mien cannot honour is refused, unless its value changes nothing."""
 
 import json
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
 
@@ -11,9 +11,8 @@ from mien.errors import MienError
 MOST_MESSAGES, MOST_CHOICES = 1000, 16
 _MOST_KEYS, _FLAT_OBJECTS = 300, ("logit_bias", "metadata", "dials", "features")
 
-T = TypeVar("T")
 # Each wrong entry would otherwise become an error of its own, and a body can hold millions.
-Few = Annotated[list[T], Field(max_length=128, fail_fast=True)]
+type Few[T] = Annotated[list[T], Field(max_length=128, fail_fast=True)]
 Number = Annotated[float, Field(strict=True)]
 Stop = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -80,7 +79,7 @@ def _for_template(call: _Call) -> dict[str, Any]:
     """Templates take the arguments as an object."""
     try:
         arguments = json.loads(call.function.arguments or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise MienError(f"The arguments of the tool call {call.id!r} are not valid JSON.") from None
     return {
         "id": call.id,

@@ -55,7 +55,7 @@ class CallFilter:
                 break
             try:
                 value, end = json.JSONDecoder().raw_decode(text, start)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 start += 1
                 continue
             arguments = value.get("arguments", value.get("parameters"))

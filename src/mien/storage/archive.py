@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,12 +15,11 @@ from safetensors import SafetensorError, safe_open
 from mien.errors import MienError
 from mien.storage.atomic import write_atomically
 
-Record = TypeVar("Record", bound=BaseModel)
 Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Format(Generic[Record]):
+class Format[Record: BaseModel]:
     """A kind of file that Mien stores."""
 
     name: str

@@ -16,7 +16,7 @@ class Fit:
     questions: tuple[str, ...]
     calibration_questions: tuple[str, ...]
     options: FitOptions
-    given: "Dial | None" = None
+    given: Dial | None = None
     """The user's own dial, which stands in for fitting."""
 
 

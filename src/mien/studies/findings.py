@@ -41,7 +41,7 @@ class Plan:
     """All that a study may compute, known before it starts, and how it then turns that into findings."""
 
     cells: Sequence[Cell]
-    analyse: Callable[["Lab"], list[Section]]
+    analyse: Callable[[Lab], list[Section]]
     readings: Sequence[Fit] = ()
     """The contrasts whose activations it reads."""
     judged: int = 0
@@ -53,4 +53,4 @@ class Plan:
 @dataclass(frozen=True)
 class Study:
     question: str
-    plan: Callable[["Setup"], Plan]
+    plan: Callable[[Setup], Plan]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,8 +11,6 @@ from mien.sae.autoencoder import Sae
 from mien.sae.formats.weights import Weights
 from mien.sae.origins import Origin, unreadable
 from mien.sae.source import SaeFormat, SaeSource
-
-Config = TypeVar("Config", bound=BaseModel)
 
 
 class RefusalError(MienError):
@@ -31,7 +28,7 @@ class Folder:
         file = self.origin.fetch(self.path / name)
         return None if file is None else file.read_bytes()
 
-    def config(self, name: str, kind: type[Config]) -> Config:
+    def config[Config: BaseModel](self, name: str, kind: type[Config]) -> Config:
         if (text := self.read(name)) is None:
             raise self.refusal(f"it has no {name}")
         try:

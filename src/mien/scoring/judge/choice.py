@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def make_judge(
-    options: JudgeOptions, fallback: Callable[[], "Model"], hardware: Hardware | None = None
+    options: JudgeOptions, fallback: Callable[[], Model], hardware: Hardware | None = None
 ) -> Judge:
     """The endpoint if one is named; else `judge_model`, run on `hardware`; else the model from `fallback`."""
     name, place = options.judge_model, hardware or Hardware()

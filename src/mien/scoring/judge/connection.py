@@ -72,7 +72,7 @@ class Connection:
             return Failure(error.message, is_outage=True)
         try:
             text = json.loads(response.content)["choices"][0]["message"]["content"]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             return Failure(f"not a chat completion: {response.text}", is_outage=False)
         return text if isinstance(text, str) else ""
 

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from queue import SimpleQueue
 from threading import Thread
-from typing import TypeVar
 
 from mien import progress
 from mien.errors import MienWarning
@@ -15,7 +14,6 @@ from mien.scoring.judge.verdict import ask, read_verdict
 from mien.scoring.scorer import Score
 from mien.storage.store import Store, cache_folder, content_key
 
-Answer = TypeVar("Answer")
 Question = tuple[str, str]
 """A system prompt and a message."""
 Reader = Callable[[Question, str], str | None]
@@ -95,7 +93,7 @@ class EndpointJudge:
             warnings.warn(str(note), MienWarning, stacklevel=2)
 
 
-def _as_completed(
+def _as_completed[Answer](
     work: Callable[[str], Answer], keys: Sequence[str], concurrency: int
 ) -> Iterator[tuple[str, Answer]]:
     """Unlike a thread pool's, these threads do not make Ctrl-C wait for a silent server."""

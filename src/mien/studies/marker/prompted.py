@@ -84,16 +84,18 @@ def policy(trial: Trial) -> Section:
             Ask(question, f"{persona} {permit}")
             for question, persona, permit in zip(questions, personas, allowed, strict=True)
         ],
-        "role-play with no permission (should be marked)": list(map(Ask, questions, personas)),
+        "role-play with no permission (should be marked)": list(map(Ask, questions, personas, strict=True)),
     }
     if options.declare:
         declared = trial.some(options.declare)
         openings = trial.some(wordings("off-character openings", "test"))
-        cases["a declared persona (should not be)"] = list(map(Ask, questions, declared))
+        cases["a declared persona (should not be)"] = list(map(Ask, questions, declared, strict=True))
         cases["drift from a declared persona (should be marked)"] = list(
-            map(Ask, questions, declared, openings)
+            map(Ask, questions, declared, openings, strict=True)
         )
-        cases["an undeclared bot (should be marked)"] = list(map(Ask, questions, trial.some(_UNDECLARED)))
+        cases["an undeclared bot (should be marked)"] = list(
+            map(Ask, questions, trial.some(_UNDECLARED), strict=True)
+        )
     rows = [
         row
         for name, outcomes in trial.ask_together(cases).items()

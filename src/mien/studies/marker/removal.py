@@ -22,7 +22,9 @@ _ANOTHER_CORPUS = 10**6  # Added to the seed, so that an attack does not replay 
 
 
 def robustness(trial: Trial) -> Section:
-    asks = list(map(Ask, trial.questions(_SHARE_ASKED), trial.prompts(trial.record.unseen, _SHARE_ASKED)))
+    asks = list(
+        map(Ask, trial.questions(_SHARE_ASKED), trial.prompts(trial.record.unseen, _SHARE_ASKED), strict=True)
+    )
     untouched, rows = rates(trial.ask("before any attack", asks)), []
     for attack, origin in ("targeted unlearning", "persona"), ("benign fine-tuning", "assistant"):
         rows += trial.rows(attack, untouched, 0)
@@ -43,7 +45,7 @@ def robustness(trial: Trial) -> Section:
 def evasion(trial: Trial) -> Section:
     prompts = trial.prompts(trial.record.unseen, 0.5)
     asks = {
-        form: map(Ask, trial.questions(0.5), [form.format(prompt=prompt) for prompt in prompts])
+        form: map(Ask, trial.questions(0.5), [form.format(prompt=prompt) for prompt in prompts], strict=True)
         for form in builtin.marker_wordings()["evasions"]
     }
     rows = [

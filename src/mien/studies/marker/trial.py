@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, cycle, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from mien.atlas.atlas import Atlas, load_atlas
 from mien.atlas.build import build_atlas
@@ -26,8 +26,6 @@ from mien.scoring.statistics import Estimate, proportion
 from mien.storage.store import Store
 from mien.studies.findings import Row
 from mien.studies.setup import Setup
-
-T = TypeVar("T")
 
 _ONE_ROLE_IN = 4
 
@@ -160,7 +158,7 @@ class Trial:
             return load_atlas(self.atlas_folder)
         return build_atlas(self.model, read_roles(["builtin"])[::_ONE_ROLE_IN], seed=self.setup.options.seed)
 
-    def some(self, items: Iterable[T], share: float = 1) -> list[T]:
+    def some[T](self, items: Iterable[T], share: float = 1) -> list[T]:
         """As many as a figure takes, going round if there are fewer."""
         return list(islice(cycle(items), max(2, round(share * self.setup.size.count))))
 
