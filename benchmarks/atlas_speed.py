@@ -102,7 +102,7 @@ def published() -> dict[str, float]:
 
 
 def ours() -> dict[str, float]:
-    model, (roles, questions) = mien.load(MODEL), _cast()
+    model, (roles, questions) = mien.load(MODEL, cuda_graphs=torch.cuda.is_available()), _cast()
     model.generate("Why?", max_tokens=3)  # The peer is warmed up by its trial of batch sizes.
     with open_replies(model) as replies:
         gatherer = Gatherer(replies, AtlasOptions(max_tokens=_TOKENS), None, None)

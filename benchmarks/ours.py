@@ -29,7 +29,7 @@ _MANY_QUESTIONS = 3500
 
 def _load(workload: Workload) -> mien.Model:
     dtype: Any = workload.dtype
-    return mien.load(MODEL, device=workload.device, dtype=dtype)
+    return mien.load(MODEL, device=workload.device, dtype=dtype, cuda_graphs=workload.device == "cuda")
 
 
 def peak_bytes() -> int:

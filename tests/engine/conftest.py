@@ -22,12 +22,6 @@ def tokenizer():
 
 
 @pytest.fixture
-def tiled(monkeypatch):
-    """Named before `model`, it gives the attention of a GPU that Triton cannot serve."""
-    monkeypatch.setattr("mien.engine.runner.can_fuse", lambda _: False)
-
-
-@pytest.fixture
 def model(network, tokenizer):
     return load(network, tokenizer)
 

@@ -65,7 +65,7 @@ def test_tiny_budgets_change_nothing(model, network, tokenizer, monkeypatch):
     assert_idle(cramped)
 
 
-def test_a_long_shared_prefix_changes_nothing(tiled, model, reference, monkeypatch):
+def test_a_long_shared_prefix_changes_nothing(model, reference, monkeypatch):
     tiles = []
     make_tiles = attention.make_tiles
     monkeypatch.setattr(

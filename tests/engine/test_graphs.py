@@ -2,23 +2,21 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from reference import assert_same_results, bend
+from tiny import FAMILIES, tiny_network
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from workloads import LONG_PERSONA, QUESTIONS, TAPS, assert_idle, greedy
+from workloads import LONG_PERSONA, QUESTIONS, TAPS, assert_idle, greedy, mixed_requests
 
 from mien.engine import graphs, runner
-from mien.engine.attention import TiledAttention
 from mien.engine.fused import FusedAttention
 from mien.engine.loading import load
 from mien.engine.request import Request
 from mien.engine.spans import Span
 from mien.engine.taps import Tap
-from mien.engine.tiles import Piece
-from mien.engine.transfers import Feed
+from mien.errors import MienError
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -67,18 +65,26 @@ def recorded(model, network, tokenizer, device, monkeypatch):
     """A second engine, and what it has recorded."""
     record, recordings = graphs.record if device == "cuda" else on_tape, []
     if device != "cuda":
-        monkeypatch.setattr(runner, "can_fuse", lambda _: True)
+        monkeypatch.setattr(runner, "check_fusable", lambda _: None)
         monkeypatch.setattr(FusedAttention, "attend", attend_densely)
         monkeypatch.setattr(graphs, "watch", lambda work: (work(), True))
     monkeypatch.setattr(graphs, "record", lambda *args: recordings.append(record(*args)) or recordings[-1])
-    engine = load(network, tokenizer)
+    engine = load(network, tokenizer, cuda_graphs=True)
     engine.scheduler.budget = replace(engine.budget, draws_ahead=True)
     return engine, recordings
 
 
-@pytest.fixture
-def model(network, tokenizer):
-    return load(network, tokenizer, cuda_graphs=False)
+def test_graphs_are_refused_without_cuda(tiny_folder):
+    with pytest.raises(MienError, match="one CUDA device"):
+        load(tiny_folder, device="cpu", cuda_graphs=True)
+
+
+@needs_cuda
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_gives_the_same_results_with_graphs(family, tokenizer):
+    requests = [replace(request, sampling=greedy(12)) for request in mixed_requests()]
+    engines = [load(tiny_network(family).cuda(), tokenizer, cuda_graphs=on) for on in (True, False)]
+    assert_same_results(*(engine.generate_batch(requests) for engine in engines))
 
 
 def test_a_few_recordings_serve_a_changing_batch_and_change_no_result(model, recorded):
@@ -119,27 +125,3 @@ def test_a_step_that_waits_for_the_gpu_is_not_recorded(model, recorded, device):
     requests = [Request("Why?", taps=[tap], sampling=greedy(10))]
     assert_same_results(engine.generate_batch(requests), model.generate_batch(requests))
     assert not recordings
-
-
-@needs_cuda
-@pytest.mark.parametrize("sizes", [(1, 1, 1), (70, 1, 17)])
-@pytest.mark.parametrize(
-    ("dtype", "group", "size", "value_size", "window", "extras"),
-    [
-        (torch.bfloat16, 4, 128, 128, None, False),
-        (torch.bfloat16, 7, 128, 128, 100, True),
-        (torch.float16, 20, 96, 64, None, False),
-        (torch.float32, 1, 256, 256, 5, True),
-    ],
-)
-def test_the_kernel_equals_torchs_attention(sizes, dtype, group, size, value_size, window, extras):
-    torch.manual_seed(0)
-    feed, slots = Feed(torch.device("cuda")), np.random.default_rng(0).permutation(1000)
-    own = slots[:700], slots[700:701], np.concatenate([slots[:40], slots[800:]])
-    pieces = [Piece(sum(sizes[:n]), sizes[n], own[n]) for n in range(3)]
-    shapes = (sum(sizes), 2 * group, size), (1000, 2, size), (1000, 2, value_size)
-    states = [torch.randn(shape, device="cuda").to(dtype) for shape in shapes]
-    options = {"softcap": 3.0, "s_aux": torch.randn(2 * group, device="cuda")} if extras else {}
-    ours = FusedAttention(pieces, feed).attend(*states, window, options)
-    theirs = TiledAttention(pieces, 4096, feed).attend(*(each.float() for each in states), window, options)
-    torch.testing.assert_close(ours.float(), theirs, rtol=0, atol=1e-4 if dtype == torch.float32 else 2e-2)

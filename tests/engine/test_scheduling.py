@@ -63,7 +63,7 @@ def test_waiting_requests_are_admitted_within_the_budget(model, monkeypatch, lim
     assert max(sizes) == most
 
 
-def test_the_schedulers_budget_sizes_the_tiles(tiled, model, monkeypatch):
+def test_the_schedulers_budget_sizes_the_tiles(model, monkeypatch):
     sizes, make_tiles = set(), attention.make_tiles
     monkeypatch.setattr(
         attention, "make_tiles", lambda pieces, size: sizes.add(size) or make_tiles(pieces, size)

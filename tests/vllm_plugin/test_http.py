@@ -48,6 +48,7 @@ def ask(model, settings, metrics_port):
                     client.models.list()
                     break
                 time.sleep(1)
+            assert server.poll() is None, "vLLM ended before it served."
             yield reply
         finally:
             server.terminate()

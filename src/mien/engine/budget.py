@@ -34,8 +34,7 @@ class Budget:
         # A CPU is at full speed by a few hundred rows, and slows once activations outgrow its caches.
         if device.type == "cpu":
             return cls(requests=192, step_tokens=512, keys_per_tile=4096)
-        large = cls(requests=512, step_tokens=8192, keys_per_tile=131_072)
-        return replace(large, draws_ahead=True, admits_every=8) if device.type == "cuda" else large
+        return cls(requests=512, step_tokens=8192, keys_per_tile=131_072, draws_ahead=device.type == "cuda")
 
     def within_memory(self, bytes_per_token: Mapping[torch.device, int], vocabulary_size: int) -> Self:
         """`bytes_per_token` is what a token's keys and values take on each device."""

@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from mien.engine.tiles import Piece
 from mien.engine.transfers import Feed
+from mien.errors import MienError
 
 _TOKENS_IN_A_BLOCK = 16
 _FEWEST_SLOTS = 2**16  # The list of slots grows by doubling, so that a recorded step serves for long.
@@ -22,14 +23,13 @@ _SHORTEST_SIDE, _LONGEST_SIDE, _BYTES_IN_A_TILE = 16, 64, 2**14  # Small enough 
 _NO_WINDOW = 2**30
 
 
-def can_fuse(devices: Iterable[torch.device]) -> bool:
-    """Triton needs an Ampere or later, and builds its launcher with a C compiler and Python's headers."""
-    return (
-        all(each.type == "cuda" and torch.cuda.get_device_capability(each)[0] >= 8 for each in set(devices))
-        and find_spec("triton") is not None
-        and shutil.which(os.environ.get("CC", "gcc")) is not None
-        and Path(sysconfig.get_path("include"), "Python.h").exists()
-    )
+def check_fusable(devices: set[torch.device]) -> None:
+    device, *others = devices
+    if others or device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
+        raise MienError("cuda_graphs needs a model that is on one CUDA device, an Ampere or later.")
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    if not (find_spec("triton") and shutil.which(os.environ.get("CC", "gcc")) and header.exists()):
+        raise MienError("cuda_graphs needs Triton, and for its launcher a C compiler and Python's headers.")
 
 
 class FusedAttention:
@@ -62,7 +62,7 @@ class FusedAttention:
         with torch.cuda.device_of(queries):
             attend_blocks[len(self.blocks), key_heads, math.ceil(self._tokens * group / lanes)](
                 *(queries.contiguous(), keys, values, output),
-                *(self.blocks.to(keys.device), self.slots.to(keys.device)),
+                *(self.blocks, self.slots),
                 sinks=options.get("s_aux"),
                 scale=float(options.get("scaling") or size**-0.5),
                 softcap=options.get("softcap"),

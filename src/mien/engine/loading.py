@@ -24,7 +24,7 @@ def load(
     dtype: DType = "auto",
     device_map: DeviceMap | None = None,
     quantize: Quantization | None = None,
-    cuda_graphs: bool = True,
+    cuda_graphs: bool = False,
     ray: str | None = None,
     ray_workers: int | None = None,
     revision: str | None = None,

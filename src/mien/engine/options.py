@@ -25,8 +25,8 @@ class Hardware:
     """Split a model that one GPU cannot hold over all of them, as transformers does."""
     quantize: Quantization | None = None
     """Load the weights in fewer bits, with bitsandbytes."""
-    cuda_graphs: bool = True
-    """On one CUDA device, record decode steps and replay them."""
+    cuda_graphs: bool = False
+    """On one CUDA device, attend in one kernel, and replay recorded decode steps."""
     ray: str | None = None
     """Send the model's work to Ray: local starts a cluster here, and auto or HOST:PORT joins one."""
     ray_workers: int | None = None
@@ -35,8 +35,10 @@ class Hardware:
     def __post_init__(self) -> None:
         check_choices(self, device_map=DeviceMap, quantize=Quantization)
         check_whole(self, ray_workers=1)
-        if self.device_map and (self.device != "auto" or self.ray):
-            raise MienError("device_map uses every GPU in one process. Leave out device and ray.")
+        if self.device_map and (self.device != "auto" or self.ray or self.cuda_graphs):
+            raise MienError(
+                "device_map uses every GPU in one process. Leave out device, ray and cuda_graphs."
+            )
         if self.ray_workers is not None and self.ray is None:
             raise MienError("ray_workers needs a cluster. Add --ray local (in Python, ray='local').")
 

@@ -1,7 +1,7 @@
 """One forward pass over tokens from many requests, packed in one row with no padding."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from mien.engine import anatomy
 from mien.engine.attention import PackedAttention, TiledAttention
 from mien.engine.budget import Budget
 from mien.engine.edits import EditPlan
-from mien.engine.fused import FusedAttention, can_fuse
+from mien.engine.fused import FusedAttention, check_fusable
 from mien.engine.graphs import Replayer
 from mien.engine.keyvalues import KeyValuePool
 from mien.engine.prepack import can_prepack, prepack
@@ -28,6 +28,7 @@ from mien.engine.transfers import Feed, send
 _LEAST_AGREEMENT = 0.9  # Cosine with the model's own logits. Rounding alone gives over 0.99.
 # Not cuDNN's, which plans anew for each length of keys
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_STEPS_IN_A_BURST = 8
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class Runner:
     def __init__(self, network: Any, sample_tokens: list[int], cuda_graphs: bool) -> None:
         self.device: torch.device = network.device
         self.dtype: torch.dtype = network.dtype
-        devices = {weight.device for weight in network.parameters()}
-        self._is_fused = can_fuse(devices)
+        if cuda_graphs:
+            check_fusable({weight.device for weight in network.parameters()})
         self._network = network
         self._windows = anatomy.attention_windows(network)
         facts = survey(network, sample_tokens)
@@ -80,11 +81,12 @@ class Runner:
             prepack(network, facts.siblings)
         # Not `logits_to_keep`, whose index would be on another device than the head of a split model.
         network.get_output_embeddings().register_forward_pre_hook(_before_head)
-        records = cuda_graphs and self._is_fused and len(devices) == 1
-        self._replayer: Replayer[tuple[Tensor, _Pass]] | None = Replayer() if records else None
+        self._replayer: Replayer[tuple[Tensor, _Pass]] | None = Replayer() if cuda_graphs else None
 
         pool = KeyValuePool()
-        self.budget = Budget.for_device(self.device)
+        self.budget = replace(
+            Budget.for_device(self.device), admits_every=_STEPS_IN_A_BURST if cuda_graphs else 1
+        )
         self._check_against(facts.logits, sample_tokens, pool)
         self.budget = self.budget.within_memory(pool.bytes_per_token(), self.vocabulary_size)
 
@@ -115,7 +117,7 @@ class Runner:
             tokens.index_copy_(0, rows, step.drawn[sources])
         method = (
             FusedAttention(step.pieces, feed)
-            if self._is_fused
+            if self._replayer
             else TiledAttention(step.pieces, keys_per_tile, feed)
         )
         return _Pass(

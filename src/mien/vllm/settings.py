@@ -65,8 +65,7 @@ def prepare(config: Any) -> None:
         "pipeline parallelism": parallel.pipeline_parallel_size > 1,
         "prefill context parallelism": parallel.prefill_context_parallel_size > 1,
         "micro-batching": parallel.use_ubatching,
-        "sequence parallelism": parallel.use_sequence_parallel_moe
-        or config.compilation_config.pass_config.enable_sp,
+        "sequence parallelism": parallel.use_sequence_parallel_moe,
         "the Rust front end": envs.VLLM_USE_RUST_FRONTEND,
         "the Cohere API": envs.VLLM_ENABLE_COHERE_API,
         "the old Ray executor": parallel.distributed_executor_backend == "ray"
