@@ -3,16 +3,13 @@
 import asyncio
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +18,8 @@ import openai
 import mien
 from benchmarks import pages
 from benchmarks.llama_cpp import write_model
+from benchmarks.servers import serving
+from benchmarks.steering_cost import steering_costs
 from benchmarks.workload import MODEL, STRENGTHS, TOKENS
 
 _CLIENTS = 1, 16
@@ -50,38 +49,6 @@ class Contender:
     extras: Sequence[Mapping[str, object]] = ({},)
     """What the clients add to their requests, in turn."""
     loads: Sequence[int] = _CLIENTS
-    most_rounds: int = max(_ROUNDS.values())
-
-
-@contextmanager
-def serving(*command: object, **environment: str) -> Iterator[str]:
-    """The address of a server that is ready."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    arguments = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with (
-        tempfile.NamedTemporaryFile() as log,
-        subprocess.Popen(arguments, stdout=log, stderr=log, env=os.environ | environment) as process,
-    ):
-        try:
-            address = f"http://127.0.0.1:{port}"
-            while not _is_healthy(address):
-                if process.poll() is not None:
-                    sys.exit(
-                        f"This ended before it served: {' '.join(arguments)}\n{Path(log.name).read_text()}"
-                    )
-                time.sleep(1)
-            yield address
-        finally:
-            process.kill()
-
-
-def _is_healthy(address: str) -> bool:
-    try:
-        openai.OpenAI(base_url=address, api_key="none", max_retries=0).get("/health", cast_to=object)
-    except openai.APIError:
-        return False
-    return True
 
 
 async def _rate(contender: Contender, questions: Mapping[int, str], tokens: int) -> float:
@@ -112,7 +79,7 @@ def race(contenders: Sequence[Contender]) -> Rates:
     for clients in _CLIENTS:
         for number in range(1 + _ROUNDS[clients]):
             asked, is_timed = dict(islice(questions, clients)), number > 0
-            for contender in (c for c in contenders if clients in c.loads and number <= c.most_rounds):
+            for contender in (c for c in contenders if clients in c.loads):
                 rate = asyncio.run(_rate(contender, asked, TOKENS if is_timed else _WARMING_TOKENS))
                 print(f"{contender.name}, {clients} at once: {rate:.1f}", file=sys.stderr)
                 rates.setdefault((contender.name, clients), []).extend([rate] * is_timed)
@@ -137,12 +104,12 @@ def measure(dial: Path, atlas: Path, weights: Path, dtype: str) -> Rates:
                     "transformers serve --continuous-batching",
                     start(serving(*theirs, *_BATCHING, **_OFFLINE, **_BATCHING_VARIABLES)),
                 ),
-                Contender("llama.cpp's server", start(serving(*llama)), most_rounds=1),
+                Contender("llama.cpp's server", start(serving(*llama))),
             ]
         )
 
 
-def report(rates: Rates) -> None:
+def report(rates: Rates, costs: Sequence[float]) -> None:
     found = {key: median(values) for key, values in rates.items()}
     best = {
         n: max(r for (name, at), r in found.items() if at == n and "transformers" in name) for n in _CLIENTS
@@ -151,8 +118,7 @@ def report(rates: Rates) -> None:
         [name, *(f"{r:.1f} ({r / best[n]:.2f}x)" if (r := found.get((name, n))) else "" for n in _CLIENTS)]
         for name in dict.fromkeys(name for name, _ in found)
     ]
-    shares = (map(truediv, rates[_STEERED, n], rates[_PLAIN, n], strict=True) for n in _CLIENTS)
-    rows.append(["What those three cost", *(f"{1 - median(each):.1%}" for each in shares)])
+    rows.append(["What those three cost, step by step", *(f"{cost:.1%}" for cost in costs)])
     columns = "Tokens a second (against transformers' best)", "1 client", "16 clients"
     pages.publish("speed.md", "server bench", pages.table(columns, rows))
 
@@ -169,7 +135,7 @@ def main() -> None:
         mien.build_atlas(model, mien.read_roles(["builtin"])[::16], mien.questions("atlas")[:4]).save(atlas)
         write_model(model.ordinary_network(), model.template.tokenizer, weights)
         del model
-        report(measure(dial, atlas, weights, dtype))
+        report(measure(dial, atlas, weights, dtype), steering_costs(dial, atlas, _CLIENTS))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import torch
 
 import mien
 from benchmarks.random_models import save_random
-from benchmarks.serve_speed import serving
+from benchmarks.servers import serving
 from mien.sae.saving import save_sae
 
 NAME, DIAL = "toy", "pirate"

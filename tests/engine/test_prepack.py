@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from mien.engine.prepack import can_prepack, prepack
+from mien.engine.prepack import _HalfSizeMatrix, can_prepack, prepack
 
 
 @pytest.fixture(params=[torch.float32, torch.bfloat16], ids=str)
@@ -18,14 +18,14 @@ def dtype(request):
     return request.param
 
 
-@pytest.fixture
-def layers(dtype):
+@pytest.fixture(params=[torch.float32, torch.bfloat16], ids=["saved wide", "saved narrow"])
+def layers(dtype, request):
     """Plain layers, and a prepacked copy in which `query` and `key` are siblings."""
     torch.manual_seed(0)
     plain = nn.ModuleDict(
         {"query": nn.Linear(24, 40), "key": nn.Linear(24, 7, bias=False), "out": nn.Linear(24, 9)}
     )
-    packed = copy.deepcopy(plain.to(dtype))
+    packed = copy.deepcopy(plain.to(request.param).to(dtype))
     prepack(packed, [["query", "key"]])
     return plain, packed
 
@@ -65,6 +65,26 @@ def test_siblings_called_out_of_turn_get_no_stale_output(layers, dtype):
 def test_the_weight_can_still_be_read(layers):
     plain, packed = layers
     assert all(torch.equal(packed[name].weight, plain[name].weight) for name in plain)
+
+
+@pytest.mark.parametrize(
+    ("saved", "size", "is_halved"),
+    [
+        (torch.bfloat16, 0.02, True),
+        (torch.float32, 0.02, False),
+        (torch.bfloat16, 1e5, False),
+        (torch.bfloat16, 1e-6, False),
+    ],
+)
+def test_weights_take_half_the_room_only_where_that_loses_nothing(saved, size, is_halved):
+    if not can_prepack(torch.device("cpu"), torch.float32):
+        pytest.skip("needs an x86 CPU")
+    network = nn.Sequential(nn.Linear(256, 256, bias=False))
+    weight = (size * torch.randn(256, 256, generator=torch.Generator().manual_seed(0))).to(saved).float()
+    network[0].weight.data = weight
+    prepack(network, [])
+    assert isinstance(network[0]._product.matrix, _HalfSizeMatrix) == is_halved
+    torch.testing.assert_close(network(torch.eye(256)), weight.T, rtol=0, atol=2e-6 * size)
 
 
 def test_memory_does_not_grow_with_the_number_of_batch_sizes():
