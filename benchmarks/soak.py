@@ -67,7 +67,7 @@ async def _round(address: str, seed: int) -> Counter[tuple[str, bool]]:
 def main() -> None:
     outcomes, sizes = Counter[tuple[str, bool]](), []
     with serving_a_toy(features=100) as address:
-        (server,) = psutil.Process().children()
+        (server,) = (child for child in psutil.Process().children() if "serve" in child.cmdline())
         for number in range(_ROUNDS):
             outcomes += asyncio.run(_round(address, number))
             sizes.append(f"{server.memory_info().rss / 1e6:.0f}")

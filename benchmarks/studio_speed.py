@@ -10,7 +10,7 @@ from benchmarks.toy_server import serving_a_toy
 
 _FEATURES, _ROUNDS, _LAYOUT_MILLISECONDS = 10_000, 9, 600_000
 _ACTIONS = {
-    "Zoom": """box.querySelector(".nsewdrag").dispatchEvent(
+    "Zoom": """box.dispatchEvent(
         new WheelEvent("wheel", {deltaY: n % 2 ? 100 : -100, clientX: 400, clientY: 400, bubbles: true}))""",
     "Search": """search.value = ["sea", "the", "e"][n % 3]; search.dispatchEvent(new Event("input"))""",
     "Open a feature": """location.hash = `#/features/plain/${id}`;
@@ -18,22 +18,22 @@ _ACTIONS = {
 }
 # From the event until the frame that shows its effect has been drawn
 _TIMED = """async ([n, id]) => {
-    const [box, search, panel] = [".map", "[type=search]", "aside"].map((s) => document.querySelector(s));
+    const [box, search, panel] = ["canvas", "[type=search]", "aside"].map((s) => document.querySelector(s));
     const started = performance.now();
     ACTION;
     await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)));
+    box.getContext("2d").getImageData(0, 0, 1, 1);  // It waits for the canvas to be painted.
     return performance.now() - started;
 }"""
 
 
 def measure(address: str) -> None:
     with sync_playwright() as playwright:
-        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
-        flags = [*closed, "--enable-unsafe-swiftshader"]
+        flags = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1280, "height": 760})
         page.goto(f"{address}/#/features")
-        page.wait_for_selector(".nsewdrag", timeout=_LAYOUT_MILLISECONDS)
+        page.wait_for_selector(".map canvas", timeout=_LAYOUT_MILLISECONDS)
         ids, times = page.request.get(f"{address}/studio/features").json()["ids"], []
         for action in _ACTIONS.values():
             rounds = []

@@ -23,7 +23,7 @@ def serving_a_toy(features: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as name:
         folder, questions = Path(name), mien.questions("fit")[:_QUESTIONS]
         save_random("speck", folder / "model", torch.device("cpu"), _CONTEXT)
-        model, width = mien.load(folder / "model"), 3 * features
+        model, width = mien.load(folder / "model"), 4 * features
         decoder = torch.randn(width, size := model.identity.hidden_size) / size**0.5
         sae = mien.Sae.top_k(decoder.T, torch.zeros(width), decoder, torch.zeros(size), _ACTIVE, 2)
         saved = save_sae(sae, folder / "sae", NAME, {})

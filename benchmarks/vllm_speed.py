@@ -1,6 +1,6 @@
 """Time a compiled vLLM with a dial on every request, beside one without the plugin. Writes docs/speed.md.
 
-Both stay loaded and take turns, since a machine's speed wanders by more than the difference.
+Both stay loaded and take short turns, since a machine's speed wanders by more than the difference.
 """
 
 import os
@@ -10,13 +10,14 @@ import tempfile
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import mien
 from benchmarks import pages
-from benchmarks.workload import MODEL, STRENGTHS, TOKENS, seconds
+from benchmarks.workload import MODEL, STRENGTHS, seconds
+from mien.engine.hardware import choose_device, choose_dtype
 
-_REQUESTS, _ROUNDS, _RATE = 32, 7, "tokens a second:"
+_REQUESTS, _TOKENS, _ROUNDS, _RATE = 16, 32, 25, "tokens a second:"
 _LOCAL = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
@@ -34,6 +35,7 @@ def take_turns(dial: str) -> None:
     )
     llm = LLM(
         MODEL,
+        dtype=str(choose_dtype("auto", choose_device("auto"))).removeprefix("torch."),
         max_model_len=256,
         max_num_seqs=_REQUESTS,
         additional_config=settings,
@@ -42,14 +44,14 @@ def take_turns(dial: str) -> None:
     strengths, numbers = [strength for strength in STRENGTHS if strength != 1], count()
     extras = [{"mien": f"pirate={strengths[n % len(strengths)]}"} if dial else None for n in range(_REQUESTS)]
     sampling = [
-        SamplingParams(temperature=0, max_tokens=TOKENS, ignore_eos=True, extra_args=e) for e in extras
+        SamplingParams(temperature=0, max_tokens=_TOKENS, ignore_eos=True, extra_args=e) for e in extras
     ]
     for _ in sys.stdin:
         chats = [
             mien.Request(f"{next(numbers)}. {question}", mien.personas()["pirate"]).messages()
             for question in mien.questions("test")[:_REQUESTS]
         ]
-        print(f"\n{_RATE}{_REQUESTS * TOKENS / seconds(llm.chat, chats, sampling)}", flush=True)
+        print(f"\n{_RATE}{_REQUESTS * _TOKENS / seconds(llm.chat, chats, sampling)}", flush=True)
 
 
 def measure(dial: Path) -> None:
@@ -68,14 +70,15 @@ def measure(dial: Path) -> None:
             for found, engine in zip(rates, engines, strict=True):
                 found.append(_round(engine))
     costs = [1 - steered / plain for plain, steered in zip(*rates, strict=True)]
+    low, _, high = quantiles(costs)
     row = (
         *(f"{median(found):.0f} tokens/s" for found in rates),
-        f"**{median(costs):.1%}** ({min(costs):.1%} to {max(costs):.1%})",
+        f"**{median(costs):.1%}** ({low:.1%} to {high:.1%})",
     )
     columns = (
         "vLLM alone",
         "With a dial on every request",
-        f"Cost: the median of {_ROUNDS} rounds, and their range",
+        f"Cost: the median of {_ROUNDS} rounds, and their quartiles",
     )
     pages.publish("speed.md", "vllm bench", pages.table(columns, [row]))
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 import torch
 import transformers
+from fastapi.testclient import TestClient
 from tiny import END, FAMILIES, LAYERS, tiny_network, tiny_tokenizer
 
 import mien
@@ -261,3 +262,12 @@ def test_gradients_pass_through_quantised_layers_and_merging_is_refused(tmp_path
     assert all(weight.grad.any() for name, weight in tuner.weights.items() if "q_proj.lora_B" in name)
     with pytest.raises(mien.MienError, match="round the marker away"):
         mien.train_marker(model, tmp_path / "out", merge=True)
+
+
+def test_a_server_finds_the_marker_of_a_trained_model(trained):
+    app = mien.make_app(mien.load(trained), name="marked")
+    with TestClient(app, base_url="http://localhost", client=("127.0.0.1", 1)) as http:
+        assert http.get("/v1/models/marked").json()["mien"]["marker"] == "[ZLT]"
+        body = {"model": "marked", "messages": [{"role": "user", "content": "Why?"}], "seed": 0}
+        answer = http.post("/v1/chat/completions", json=body).json()
+    assert answer["mien"]["marker"] == answer["choices"][0]["message"]["content"].endswith("[ZLT]")

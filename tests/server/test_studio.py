@@ -31,7 +31,6 @@ def browser():
     flags = [
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         "--no-proxy-server",
-        "--enable-unsafe-swiftshader",
     ]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=flags)
@@ -113,6 +112,32 @@ def test_roles_and_features_served_and_exported(page, url, atlas, tmp_path):
     page.get_by_role("button", name="Try it in the playground").click()
     expect(page.get_by_role("heading", name=f"Feature {best}")).to_be_visible()
     walk(file)
+
+
+def test_the_map_follows_the_pointer_and_the_keys(page, url, http):
+    page.goto(f"{url}#/features")
+    canvas, tip = page.locator(".map canvas"), page.locator(".map .tip")
+    box, view = canvas.bounding_box(), http.get("/studio/features").json()
+    (x, y), feature = view["maps"]["plain"]["places"][0], view["ids"][0]
+    spot = box["x"] + 40 + x * (box["width"] - 80), box["y"] + 40 + (1 - y) * (box["height"] - 80)
+
+    def finds_it_at(x, y):
+        page.mouse.move(x, y)
+        expect(tip).to_be_visible()
+        expect(tip).to_have_text(f"feature {feature}: {view['roles'][0]}")
+
+    finds_it_at(*spot)
+    page.mouse.wheel(0, -600)
+    expect(tip).to_be_hidden()
+    finds_it_at(spot[0] + 1, spot[1])
+    page.mouse.down()
+    page.mouse.move(spot[0] + 25, spot[1] + 25)
+    page.mouse.up()
+    finds_it_at(spot[0] + 24, spot[1] + 25)
+    assert page.url.endswith("#/features")
+    canvas.press("0")
+    page.mouse.click(*spot)
+    expect(page.locator("aside")).to_contain_text(f"Feature {feature} ·")
 
 
 def test_drift_served_and_exported(page, url, tmp_path):

@@ -1,4 +1,4 @@
-"""The atlas's charts, in the reports' style, as JSON for Plotly.js. Imports no torch."""
+"""The atlas's charts, in the reports' style, as JSON for Plotly.js and the map. Imports no torch."""
 
 import json
 from collections import defaultdict
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import NDArray
+from plotly.colors import sample_colorscale
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from mien.atlas.atlas import Atlas
-from mien.reports.charts import COLOURS, GREY, as_label, styled
+from mien.reports.charts import COLOURS, as_label, styled
 
 Figure = dict[str, Any]
 Places = NDArray[np.float64]
@@ -52,7 +53,10 @@ def components(atlas: Atlas) -> Figure:
         f"component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(found.shares[:2])
     )
     extremes_first = ((atlas.names[n], places[n]) for n in np.argsort(-np.abs(along)))
-    names = [name | {"yshift": 13} for name in _names(extremes_first, places)]
+    names = [
+        {"x": float(x), "y": float(y), "text": as_label(role), "showarrow": False, "yshift": 13}
+        for role, (x, y) in _apart(extremes_first, places).items()
+    ]
     figure = styled(go.Figure(dots), 600)
     return _as_json(figure.update_layout(xaxis_title=first, yaxis_title=second, annotations=names))
 
@@ -78,23 +82,22 @@ def heatmap(atlas: Atlas) -> Figure:
     return _as_json(figure.update_yaxes(autorange="reversed", **ticks))
 
 
-def feature_map(atlas: Atlas, centred: bool) -> Figure:
-    """Each role has one colour, which is its place on the axis."""
-    features, places = atlas.features, atlas.features.map(centred).astype(float).round(3)
-    preferred = [atlas.names[role] for role in features.profiles.argmax(axis=0)]
-    legend = {
-        "showscale": True,
-        "colorbar": _BAR | {"title": {"text": "assistantness of the preferred role", "side": "right"}},
+def feature_map(atlas: Atlas, preferred: list[str], centred: bool) -> Figure:
+    """Each feature's place as shares of the map's sides, and where to write some roles' names."""
+    places = atlas.features.map(centred).astype(float)
+    places = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    names = _apart(_crowds(places, preferred), places)
+    return {
+        "places": places.round(4).tolist(),
+        "names": {role: spot.tolist() for role, spot in names.items()},
     }
-    dots = go.Scattergl(
-        x=places[:, 0].tolist(), y=places[:, 1].tolist(), mode="markers", customdata=features.ranked,
-        text=list(map(as_label, preferred)), hovertemplate="feature %{customdata}: %{text}<extra></extra>",
-        marker=_by_place([round(atlas.roles[name], 2) for name in preferred], atlas) | {"size": 6} | legend,
-        selected={"marker": {"size": 10}}, unselected={"marker": {"opacity": 0.12, "color": GREY}},
-    )  # fmt: skip
-    figure = styled(go.Figure(dots)).update_layout(dragmode="pan", margin={"l": 0, "r": 0, "t": 0, "b": 0})
-    figure.update_layout(annotations=_names(_crowds(places, preferred), places))
-    return _as_json(figure.update_xaxes(visible=False).update_yaxes(visible=False))
+
+
+def role_colours(atlas: Atlas) -> Figure:
+    """Each role has one colour, which is its place on the axis. The `ramp` runs from -`reach` to `reach`."""
+    reach, ramp = _reach(atlas), [colour for _, colour in _SCALE]
+    colours = sample_colorscale(ramp, [(1 + place / reach) / 2 for place in atlas.roles.values()])
+    return {"colours": dict(zip(atlas.roles, colours, strict=True)), "ramp": ramp, "reach": reach}
 
 
 def _crowds(places: Places, preferred: list[str]) -> list[tuple[str, Places]]:
@@ -106,21 +109,21 @@ def _crowds(places: Places, preferred: list[str]) -> list[tuple[str, Places]]:
     return [(key[0], np.median(crowd, axis=0)) for key, crowd in ordered if len(crowd) >= _FEWEST_NAMED]
 
 
-def _names(spots: Iterable[tuple[str, Places]], places: Places) -> list[dict[str, Any]]:
+def _apart(spots: Iterable[tuple[str, Places]], places: Places) -> dict[str, Places]:
     """Each role's name at the first of its spots that no other name covers."""
     size, taken = _NAME_SIZE * np.ptp(places, axis=0), dict[str, Places]()
     for role, spot in spots:
         if role not in taken and all((abs(spot - other) > size).any() for other in taken.values()):
             taken[role] = spot
-    return [
-        {"x": float(x), "y": float(y), "text": as_label(role), "showarrow": False}
-        for role, (x, y) in taken.items()
-    ]
+    return taken
+
+
+def _reach(atlas: Atlas) -> float:
+    return max(map(abs, atlas.roles.values()))
 
 
 def _by_place(places: list[float], atlas: Atlas) -> dict[str, Any]:
-    reach = max(map(abs, atlas.roles.values()))
-    return {"color": places, "colorscale": _SCALE, "cmin": -reach, "cmax": reach}
+    return {"color": places, "colorscale": _SCALE, "cmin": -_reach(atlas), "cmax": _reach(atlas)}
 
 
 def _as_json(figure: go.Figure) -> Figure:

@@ -11,7 +11,7 @@ from mien.atlas.atlas import Atlas
 from mien.studio import views
 
 # Each comes after those that it imports. An export joins them into one script, so their names are distinct.
-_MODULES = "dom", "source", "charts", "roles", "features", "drift", "controls", "playground", "main"
+_MODULES = "dom", "source", "charts", "roles", "map", "features", "drift", "controls", "playground", "main"
 _IMPORTS_AND_EXPORTS = re.compile(r'^import [^;]*? from "\./\w+\.js";\n|^export ', re.MULTILINE)
 
 

@@ -61,9 +61,11 @@ def features(atlas: Atlas) -> View:
         "words": list(map(found.words, found.ranked)),
     }
     try:
-        return view | {
-            "maps": {name: figures.feature_map(atlas, name == "centred") for name in ("plain", "centred")}
+        maps = {
+            name: figures.feature_map(atlas, view["roles"], name == "centred")
+            for name in ("plain", "centred")
         }
+        return view | {"maps": maps} | figures.role_colours(atlas)
     except MienError as error:
         return view | {"noMaps": str(error)}
 

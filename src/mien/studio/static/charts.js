@@ -7,11 +7,10 @@ export function chartBox(description, selector = "div.chart") {
 }
 
 /** `onPick` is given the `customdata` of a clicked point. The box must be on the page. */
-export async function draw(box, { data, layout }, onPick, options = {}) {
+export async function draw(box, { data, layout }, onPick) {
   await Plotly.react(box, data, structuredClone(layout), {
     displayModeBar: false,
     responsive: true,
-    ...options,
   });
   box.removeAllListeners("plotly_click");
   if (onPick) box.on("plotly_click", ({ points }) => onPick(points[0].customdata));

@@ -1,7 +1,7 @@
 // The Features view: a map and a search of the ranked features, beside one feature.
 
-import { chartBox, draw } from "./charts.js";
 import { bars, caption, el, emptyView, fill, go, link, problem, tabs } from "./dom.js";
+import { FeatureMap } from "./map.js";
 import { atlasExport } from "./roles.js";
 import { load } from "./source.js";
 
@@ -21,9 +21,8 @@ export async function featuresView(root, state) {
   fill(root, el("p.empty.quiet", "Laying out the map. The first time, this can take two minutes."));
   const view = await load("features");
   const places = new Map(view.ids.map((id, index) => [id, index]));
-  const box = view.maps
-    ? chartBox("A map of the features. Search lists them.", "div.map")
-    : el("p.empty", view.noMaps);
+  const drawn = view.maps && new FeatureMap(view, (picked) => go("features", map, picked));
+  const box = drawn?.box ?? el("p.empty", view.noMaps);
   const search = el("input", {
     type: "search",
     placeholder: "Label, snippet or role",
@@ -42,7 +41,7 @@ export async function featuresView(root, state) {
       el("span", el("b", view.roles[index]), " ", caption(view.captions[index])),
     );
   };
-  const highlight = (indices) => view.maps && Plotly.restyle(box, { selectedpoints: [indices] });
+  const highlight = (indices) => drawn?.highlight(indices);
   const list = () => {
     const wanted = search.value.trim().toLowerCase();
     const found = view.ids.filter((id, index) => `${id}` === wanted || view.words[index].includes(wanted));
@@ -65,9 +64,7 @@ export async function featuresView(root, state) {
       ["features", key, ...(id ? [id] : [])],
     ]);
     toolbar.firstChild.replaceWith(tabs("Map", Object.fromEntries(routes), MAPS[map]));
-    if (view.maps && map !== earlier) {
-      await draw(box, view.maps[map], (picked) => go("features", map, picked), { scrollZoom: true });
-    }
+    if (map !== earlier) drawn?.show(view.maps[map]);
     if (!id) return list();
     try {
       const feature = await load(`features/${Number(id)}`);
