@@ -14,6 +14,7 @@ os.environ |= {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # Its default sets a core aside, of perhaps two.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
 

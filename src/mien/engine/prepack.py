@@ -118,7 +118,8 @@ class _PackedLinear(nn.Module):
     @cached_property
     def weight(self) -> Tensor:
         """Unpacked only for the few modules that look at a layer's weight."""
-        return self._product.matrix.unpacked().split(self._product.sizes)[self._index]
+        weight: Tensor = self._product.matrix.unpacked().split(self._product.sizes)[self._index]
+        return weight
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self._product.output(self._index, inputs)
