@@ -1,5 +1,8 @@
 """A built atlas: look things up in it, take edits from it, save it. Only the edits import torch."""
 
+# Or `inspect.signature` would look up the names that only type checkers import.
+from __future__ import annotations
+
 import json
 import math
 from collections.abc import Mapping

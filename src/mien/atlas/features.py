@@ -1,5 +1,8 @@
 """An atlas's SAE features: their role profiles, neighbours and snippets. Imports no torch."""
 
+# Or `inspect.signature` would look up the names that only type checkers import.
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

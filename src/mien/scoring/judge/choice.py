@@ -1,5 +1,8 @@
 """Turn the options into a judge, loading nothing that is not used."""
 
+# Or `inspect.signature` would look up the names that only type checkers import.
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
