@@ -30,12 +30,18 @@ SMALLEST_SHARED_MEMORY = 99 * 1024
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (20, 1, 17)])
 @pytest.mark.parametrize(
     ("group", "size", "value_size", "window", "extras"),
-    [(4, 128, 128, None, False), (7, 24, 16, 5, True), (1, 16, 16, 70, True)],
+    [
+        (4, 128, 128, None, False),
+        (7, 24, 16, 5, True),
+        (1, 16, 16, 70, True),
+        (20, 96, 64, None, False),
+        (1, 256, 256, 5, True),
+    ],
 )
 def test_it_equals_torchs_attention(sizes, group, size, value_size, window, extras):
-    dtypes = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
+    dtypes = {torch.float32: 1e-4, torch.bfloat16: 2e-2, torch.float16: 2e-2}
     if DEVICE.type == "cpu":
-        del dtypes[torch.bfloat16]
+        del dtypes[torch.bfloat16], dtypes[torch.float16]
     torch.manual_seed(0)
     feed, slots = Feed(DEVICE), np.random.default_rng(0).permutation(200)
     own = slots[:150], slots[150:151], np.concatenate([slots[:10], slots[180:]])
@@ -54,7 +60,7 @@ def test_the_same_in_the_interpreter():
     """Triton reads the setting when it is imported."""
     command = sys.executable, "-m", "pytest", f"{__file__}::test_it_equals_torchs_attention"
     ran = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
-    assert "6 passed" in ran.stdout, ran.stdout
+    assert "10 passed" in ran.stdout, ran.stdout
 
 
 def test_it_compiles_for_an_h100_within_any_gpus_shared_memory():

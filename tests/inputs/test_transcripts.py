@@ -268,7 +268,7 @@ def test_memory_stays_flat(tmp_path, small_limit):
     tracemalloc.start()
     try:
         assert sum(isinstance(read, Conversation) for read in read_conversations([path])) == 2000
-        assert tracemalloc.get_traced_memory()[1] < 2**19, "an eighth of the long line"
+        assert tracemalloc.get_traced_memory()[1] < 300_000 + io.DEFAULT_BUFFER_SIZE
     finally:
         tracemalloc.stop()
 
