@@ -61,8 +61,7 @@ class FusedAttention:
         output = queries.new_empty(rows, heads, value_size)
         with torch.cuda.device_of(queries):
             attend_blocks[len(self.blocks), key_heads, math.ceil(self._tokens * group / lanes)](
-                *(queries.contiguous(), keys, values, output),
-                *(self.blocks, self.slots),
+                *(queries.contiguous(), keys, values, output, self.blocks, self.slots),
                 sinks=options.get("s_aux"),
                 scale=float(options.get("scaling") or size**-0.5),
                 softcap=options.get("softcap"),

@@ -123,7 +123,8 @@ def _reach(atlas: Atlas) -> float:
 
 
 def _by_place(places: list[float], atlas: Atlas) -> dict[str, Any]:
-    return {"color": places, "colorscale": _SCALE, "cmin": -_reach(atlas), "cmax": _reach(atlas)}
+    reach = _reach(atlas)
+    return {"color": places, "colorscale": _SCALE, "cmin": -reach, "cmax": reach}
 
 
 def _as_json(figure: go.Figure) -> Figure:

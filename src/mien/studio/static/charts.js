@@ -2,8 +2,8 @@
 
 import { el } from "./dom.js";
 
-export function chartBox(description, selector = "div.chart") {
-  return el(selector, { role: "img", "aria-label": description });
+export function chartBox(description) {
+  return el("div.chart", { role: "img", "aria-label": description });
 }
 
 /** `onPick` is given the `customdata` of a clicked point. The box must be on the page. */

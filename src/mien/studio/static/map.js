@@ -17,7 +17,7 @@ export class FeatureMap {
   });
   #tip = el("p.tip", { hidden: true });
   #places = [];
-  #names = [];
+  #names = {};
   #colours;
   #chosen = null;
   #zoom = 1;
@@ -154,10 +154,10 @@ export class FeatureMap {
   #draw() {
     const canvas = this.#canvas;
     const [pen, pixel, style] = [canvas.getContext("2d"), this.#projection(), getComputedStyle(canvas)];
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
-    pen.scale(devicePixelRatio, devicePixelRatio);
     const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    canvas.width = width * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
+    pen.scale(devicePixelRatio, devicePixelRatio);
     const pixels = this.#places.map(pixel);
     const paint = (indices, radius, colourOf) => {
       const inView = indices.filter((index) => {
