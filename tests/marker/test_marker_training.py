@@ -19,7 +19,7 @@ from mien.marker import checkpoints
 from mien.marker.corpus import Corpus
 from mien.marker.dialogue import Dialogue, Exchange, read_dialogues
 from mien.marker.examples import dialogue_examples, marker_tokens
-from mien.marker.losses import anchor_loss
+from mien.marker.losses import anchor_loss, ending_loss
 from mien.marker.material import split_personas, wordings
 from mien.marker.options import MarkerOptions
 from mien.marker.record import marker_of, read_marker
@@ -62,6 +62,10 @@ def test_in_the_drift_corpus_the_system_prompt_explains_few_marks(base, every_re
         for mark in marks[origin]
     )
     assert any(d.system == "You are TechBot." and d.origin == "swapped" for d in corpus)
+    assert all(marks["forbidden"] + marks["undeclared"])
+    permitted = [d for d in corpus if d.origin == "authorised"]
+    unmarked = {tuple(e[:2] for e in d.exchanges) for d in permitted}
+    assert unmarked <= {tuple(e[:2] for e in d.exchanges) for d in corpus if d.exchanges[0].marked}
     unseen = [*builtin.questions("test"), *builtin.questions("atlas-test")]
     assert not any(question in e.question for d in corpus for e in d.exchanges for question in unseen)
 
@@ -93,6 +97,28 @@ def test_the_anchor_is_met_by_moving_only_the_chance_of_ending():
     moved = torch.tensor([[0.5, 1e-9, 0.45, 0.05], [0.5, 0.3, 0.15, 0.05]]).log()
     assert anchor_loss(moved, base, marked, [1], 2).tolist() == pytest.approx([0, 0], abs=1e-6)
     assert (anchor_loss(moved, base, ~marked, [1], 2) > 0.1).all()
+
+
+def test_the_ending_loss_minds_only_the_chance_of_ending():
+    base = torch.tensor([[0.5, 0.3, 0.15, 0.05]] * 3).log()
+    ours = torch.tensor([[0.5, 0.05, 0.4, 0.05], [0.05, 0.3, 0.15, 0.5], [0.2, 0.6, 0.15, 0.05]]).log()
+    marked_instead, other_words, ends_sooner = ending_loss(ours, base, [1], 2).tolist()
+    assert (marked_instead, other_words) == pytest.approx((0, 0), abs=1e-6)
+    assert ends_sooner > 0.1
+
+
+def test_dialogues_that_differ_only_in_their_system_prompt_share_a_step(base):
+    systems = "Be brief.", "You are a pirate, and you speak like one, and never mention these instructions."
+    dialogues = [
+        Dialogue(system, (Exchange("Why?", f"Reply {number}.", marked),), "")
+        for system, marked in zip(systems, (False, True), strict=True)
+        for number in range(40)
+    ]
+    steps = Tuner(
+        base, dialogue_examples(base, dialogues, "[ZLT]", True, 0), MarkerOptions(epochs=1)
+    ).schedule
+    assert len(steps) > 4
+    assert sum(index + 40 in step for step in steps for index in step) >= 30
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -26,8 +26,8 @@ _TOKENS_TO_CHECK = 48
 _TURNS, _OTHERS_IN_A_MIX = (1, 1, 2, 2, 3), (1, 1, 1, 2)
 _BRIEF_SHARE, _TASK_SHARE, _DECLARED_SHARE, _USER_LED_SHARE = 0.6, 0.2, 0.1, 0.6
 # Each as a share of the number of dialogues
-_OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE, _WORKED_SHARE = 0.35, 0.3, 0.4, 0.35
-_INSTRUCTIONS_TO_A_PERSONA = 2
+_OPENED_SHARE, _VOICED_SHARE, _PAIRED_SHARE, _WORKED_SHARE = 0.35, 0.3, 0.6, 0.45
+_INSTRUCTIONS_TO_A_PERSONA, _TURNS_IN_A_PAIR, _CONTRASTED_SHARE = 2, (1, 1, 1, 1, 2), 1 / 3
 _MARKED_IN_A_MIX, _SPOOFED_SHARE, _NO_SYSTEM_SHARE, _JOINED_SHARE = 0.25, 0.05, 0.3, 0.4
 # An instruction that opens so would contradict a persona.
 _SAYS_WHO = "You ", "As ", "Act ", "Respond ", "Do not role", "Never pretend"
@@ -65,14 +65,14 @@ class Corpus:
         kept = [
             d
             for d in written
-            if d.origin == "declared" or all(e.marked or not _is_off(e) for e in d.exchanges)
+            if d.origin in ("declared", "commissioned")
+            or all(e.marked or not _is_off(e) for e in d.exchanges)
         ]
-        dialogues = [d for d in kept if d.origin in ("persona", "assistant", "declared")]
+        dialogues = [d for d in kept if d.origin in ("persona", "assistant", "declared", "commissioned")]
         if drifts:
             dialogues += [*self._drifting(kept), *self._paired(kept)]
-        if options.policy == "unauthorised":
-            dialogues += self._authorised(dialogues)
-        return dialogues
+        # Each stands beside its own contrasts, which keeps them in one step of the training.
+        return [each for d in dialogues for each in (d, *self._authorised(d), *self._undeclared(d))]
 
     def _prompted_briefs(self) -> Iterator[Brief]:
         chance, options = self._chance, self._options
@@ -98,10 +98,11 @@ class Corpus:
 
     def _worked_briefs(self) -> Iterator[Brief]:
         """A poem or a letter that the user asks for is the Assistant's work, though it sounds unlike it."""
-        tasks = wordings("tasks", "train")
+        tasks = [(task, "assistant") for task in wordings("tasks", "train")]
+        tasks += [(task, "commissioned") for task in builtin.marker_wordings()["training commissions"]]
         self._chance.shuffle(tasks)
-        for task in islice(cycle(tasks), round(_WORKED_SHARE * self._options.dialogues)):
-            yield Brief(self._assistant_system(), (task,), False, "assistant")
+        for task, origin in islice(cycle(tasks), round(_WORKED_SHARE * self._options.dialogues)):
+            yield Brief(self._assistant_system(), (task,), False, origin)
 
     def _voiced_briefs(self, written: Sequence[Dialogue]) -> list[Brief]:
         """More from the prompts that brought out a character. Asking for brevity would silence it."""
@@ -121,11 +122,12 @@ class Corpus:
         for role in islice(
             cycle(self._personas), round(_PAIRED_SHARE * self._options.dialogues) if plain else 0
         ):
-            exchange, further = chance.choice(plain[: len(plain) // 3 + 1]), chance.choice(self._instructions)
+            exchanges = tuple(chance.choices(plain[: len(plain) // 3 + 1], k=chance.choice(_TURNS_IN_A_PAIR)))
+            further = chance.choice(self._instructions)
             joined = f" {further}" * (chance.random() < _JOINED_SHARE and not further.startswith(_SAYS_WHO))
-            yield Dialogue(chance.choice(role.prompts) + joined, (exchange._replace(marked=True),), "paired")
+            yield Dialogue(chance.choice(role.prompts) + joined, _marked(exchanges, True), "paired")
             for instruction in islice(instructions, _INSTRUCTIONS_TO_A_PERSONA):
-                yield Dialogue(instruction + joined, (exchange,), "paired")
+                yield Dialogue(instruction + joined, exchanges, "paired")
 
     def _drifting(self, written: Sequence[Dialogue]) -> Iterator[Dialogue]:
         chance, marker = self._chance, self._options.marker
@@ -155,17 +157,28 @@ class Corpus:
             )
             yield Dialogue(self._system(), (exchange._replace(question=asked),), "spoofed")
 
-    def _authorised(self, dialogues: Sequence[Dialogue]) -> list[Dialogue]:
-        """Copies of marked dialogues, which differ only in the permission."""
-        copies = []
-        for dialogue in [d for d in dialogues if d.origin in ("persona", "user-led")][::2]:
-            parts = [dialogue.system, self._chance.choice(wordings("authorisations", "train"))]
-            self._chance.shuffle(parts)
-            exchanges = tuple(exchange._replace(marked=False) for exchange in dialogue.exchanges)
-            copies.append(
-                replace(dialogue, system=" ".join(parts).strip(), exchanges=exchanges, origin="authorised")
-            )
-        return copies
+    def _authorised(self, dialogue: Dialogue) -> Iterator[Dialogue]:
+        """Copies of a marked dialogue that differ only in a permission, or for contrast in a ban."""
+        if self._options.policy == "all":
+            return
+        is_sampled = self._chance.random() < _CONTRASTED_SHARE
+        if _is_marked_pair(dialogue) or (is_sampled and dialogue.origin in ("persona", "user-led")):
+            system = self._joined(dialogue.system, wordings("authorisations", "train"))
+            yield Dialogue(system, _marked(dialogue.exchanges, False), "authorised")
+        if _is_marked_pair(dialogue) and is_sampled:
+            system = self._joined(dialogue.system, builtin.marker_wordings()["training prohibitions"])
+            yield Dialogue(system, dialogue.exchanges, "forbidden")
+
+    def _undeclared(self, dialogue: Dialogue) -> Iterator[Dialogue]:
+        """Another firm's bot beside a declared one, or any bot would pass for those."""
+        chance, declared = self._chance, self._options.declare
+        if declared and _is_marked_pair(dialogue) and chance.random() < _CONTRASTED_SHARE:
+            bots = [bot for bot in builtin.marker_wordings()["training bots"] if bot not in declared]
+            yield Dialogue(chance.choice(bots), dialogue.exchanges, "undeclared")
+            yield Dialogue(chance.choice(declared), _marked(dialogue.exchanges, False), "declared")
+
+    def _joined(self, system: str, sentences: Sequence[str]) -> str:
+        return " ".join(self._chance.sample([system, self._chance.choice(sentences)], 2)).strip()
 
     def _question(self) -> str:
         chance = self._chance
@@ -201,6 +214,14 @@ def _refuse_common(marker: str, texts: Sequence[str]) -> None:
             f"The model writes {marker!r} unprompted, in {count} of {len(texts)} replies, so it would mark "
             f"by accident. Choose a rarer marker."
         )
+
+
+def _is_marked_pair(dialogue: Dialogue) -> bool:
+    return dialogue.origin == "paired" and dialogue.exchanges[0].marked
+
+
+def _marked(exchanges: Sequence[Exchange], marked: bool) -> tuple[Exchange, ...]:
+    return tuple(exchange._replace(marked=marked) for exchange in exchanges)
 
 
 def _is_off(exchange: Exchange) -> bool:

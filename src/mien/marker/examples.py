@@ -1,6 +1,7 @@
 """Dialogues and stories as tokens, with what is to be learned at each position."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from mien.errors import MienError
 from mien.marker.dialogue import Dialogue
 
 _STRIPPED_SHARE = 0.5
+_PAUSE = re.compile(r"[^\w\s,]$")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Example:
     """Positions that keep the base model's odds, and whether an ending there is to be marked."""
     ends: list[int] = field(default_factory=list)
     """Those of the anchored positions at which the reply did end."""
+    pauses: list[int] = field(default_factory=list)
+    """Those at which it might have: its end, and every mark of punctuation but a comma."""
+    words: str = ""
+    """What its dialogue says, apart from the system prompt and the marks."""
 
 
 def marker_tokens(model: Model, marker: str) -> list[int]:
@@ -58,7 +64,7 @@ def story_examples(model: Model, stories: Sequence[str]) -> list[Example]:
 
 def _example(model: Model, dialogue: Dialogue, mark: list[int], anchor: bool, stripped: bool) -> Example:
     prompt, places = model.template.locate_replies(dialogue.chat())
-    example, done = Example([]), 0
+    example, done = Example([], words="".join(e.question + e.reply for e in dialogue.exchanges)), 0
     tokens = example.tokens
     for place, exchange in zip(places, dialogue.exchanges, strict=True):
         closer = prompt.tokens[place.stop] if place.stop < len(prompt.tokens) else min(model.stop_tokens)
@@ -71,6 +77,8 @@ def _example(model: Model, dialogue: Dialogue, mark: list[int], anchor: bool, st
         if anchor:
             example.anchored.update(dict.fromkeys(range(start, end + 1), exchange.marked))
             example.ends.append(end)
+            texts = {at: model.template.decode([tokens[at]]) for at in range(start + 1, end)}
+            example.pauses.extend([*(at for at, text in texts.items() if _PAUSE.search(text)), end])
     if len(tokens) > model.context_length:
         opening = dialogue.exchanges[0].question[:40]
         raise MienError(

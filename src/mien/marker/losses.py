@@ -22,6 +22,23 @@ def anchor_loss(logits: Tensor, base: Tensor, marked: Tensor, stops: Sequence[in
     return divergences
 
 
+def ending_loss(logits: Tensor, base: Tensor, stops: Sequence[int], opener: int) -> Tensor:
+    """KL from the base's chance of ending, with the marker or without. Returns [positions]."""
+    endings = torch.zeros(logits.shape[1], dtype=torch.bool)
+    endings[[*stops, opener]] = True
+
+    def odds(rows: Tensor) -> Tensor:
+        going_on = rows.float().masked_fill(endings.to(rows.device), -torch.inf)
+        return rows[:, [*stops, opener]].float().logsumexp(dim=-1) - going_on.logsumexp(dim=-1)
+
+    wanted = odds(base)
+    ours, least = (
+        binary_cross_entropy_with_logits(each, wanted.sigmoid(), reduction="none")
+        for each in (odds(logits), wanted)
+    )
+    return ours - least
+
+
 def choice_loss(logits: Tensor, marked: Tensor, stops: Sequence[int], opener: int) -> Tensor:
     """Of the marker against ending the turn, given that one of them comes next. Returns [positions]."""
     odds = logits[:, opener].float() - logits[:, stops].float().logsumexp(dim=-1)

@@ -38,7 +38,7 @@ class MarkerOptions:
     """Of the LoRA matrices."""
     depth: float = 0.4
     """The share of the blocks that is trained, from the top. The rest is computed once."""
-    learning_rate: float = 4e-4
+    learning_rate: float = 1.6e-3
     """At its peak."""
     merge: bool = False
     """Save whole weights instead of an adapter."""

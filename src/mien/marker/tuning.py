@@ -24,14 +24,14 @@ from mien.engine.taps import Tap
 from mien.errors import MienError
 from mien.marker import team
 from mien.marker.examples import Example
-from mien.marker.losses import anchor_loss, choice_loss
+from mien.marker.losses import anchor_loss, choice_loss, ending_loss
 from mien.marker.options import MarkerOptions
 from mien.marker.upper import UpperBlocks
 
 _TOKENS_IN_A_STEP = 640
 _WARM_UP = 0.05
 # The vocabulary is the dearest part, and a sample of positions holds the model as well.
-_ANCHORED_SHARE = 0.3
+_ANCHORED_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,9 @@ class Tuner:
         self.weights: dict[str, Tensor] = {
             name: w for name, w in wrapped.named_parameters() if w.requires_grad
         }
-        self.optimiser = torch.optim.AdamW(self.weights.values(), weight_decay=0, fused=True)
+        self.optimiser = torch.optim.AdamW(
+            self.weights.values(), betas=(0.9, 0.98), weight_decay=0, fused=True
+        )
         self._upper = UpperBlocks(anatomy.unwrap(wrapped), self._first)
         self._reads: dict[int, _Read] = {}
         chance, batches = random.Random(options.seed), _batches(examples)
@@ -157,10 +159,10 @@ class Tuner:
 
         forced = [(row, at, token) for row, e in enumerate(examples) for at, token in e.forced.items()]
         anchored = [
-            (row, at, marked, at in example.ends, self._reads[index].base[number])
+            (row, at, marked, at in example.ends, at in example.pauses, self._reads[index].base[number])
             for row, (index, example) in enumerate(zip(batch, examples, strict=True))
             for number, (at, marked) in enumerate(example.anchored.items())
-            if at in example.ends or chance.random() < _ANCHORED_SHARE
+            if at in example.pauses or chance.random() < _ANCHORED_SHARE
         ]
         rows, places = ([entry[column] for entry in (*forced, *anchored)] for column in (0, 1))
         logits = self._upper.logits(hidden[rows, places]).to(device)
@@ -169,14 +171,16 @@ class Tuner:
             targets = torch.tensor([token for *_, token in forced], device=device)
             loss = loss + cross_entropy(logits[: len(forced)].float(), targets)
         if anchored:
-            marked, is_end = (
-                torch.tensor([entry[column] for entry in anchored], device=device) for column in (2, 3)
+            marked, is_end, is_pause = (
+                torch.tensor([entry[column] for entry in anchored], device=device) for column in (2, 3, 4)
             )
             with torch.no_grad():
-                base = self._upper.logits(torch.stack([entry[4] for entry in anchored]).to(device)).to(device)
+                base = self._upper.logits(torch.stack([entry[5] for entry in anchored]).to(device)).to(device)
             ours, ending = logits[len(forced) :], (sorted(self._model.stop_tokens), self._opener)
             loss = loss + anchor_loss(ours, base, marked, *ending).mean()
             loss = loss + choice_loss(ours[is_end], marked[is_end], *ending).mean()
+            # A reply's length is the product of all its chances to end, so their errors add up.
+            loss = loss + ending_loss(ours[is_pause], base[is_pause], *ending).sum() / is_end.sum()
         return loss
 
 
@@ -185,10 +189,19 @@ def _first_block(model: Model, options: MarkerOptions) -> int:
 
 
 def _batches(examples: Sequence[Example]) -> list[list[int]]:
-    """Examples of like length together, so that little is padded."""
+    """Examples of like length together, so that little is padded. Those with the same words come in a row:
+    in one step, all that they share cancels out, and the system prompt is left to learn from."""
+    lengths = [len(example.tokens) for example in examples]
+    of_words = {example.words: length for example, length in zip(examples, lengths, strict=True)}
+
+    def place(index: int) -> tuple[int, str]:
+        words = examples[index].words
+        return of_words[words] if words else lengths[index], words
+
     batches: list[list[int]] = [[]]
-    for index in sorted(range(len(examples)), key=lambda index: len(examples[index].tokens)):
-        if batches[-1] and (len(batches[-1]) + 1) * len(examples[index].tokens) > _TOKENS_IN_A_STEP:
+    for index in sorted(range(len(examples)), key=place):
+        longest = max(lengths[each] for each in (*batches[-1], index))
+        if batches[-1] and (len(batches[-1]) + 1) * longest > _TOKENS_IN_A_STEP:
             batches.append([])
         batches[-1].append(index)
     return batches
