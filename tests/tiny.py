@@ -130,6 +130,18 @@ def save_tiny(folder, family="llama", seed=0, template="plain"):
     return folder
 
 
+@torch.no_grad()
+def save_brief(folder, **overrides):
+    """A tiny model that ends its turn within a few tokens, which a wholly random one seldom does."""
+    network = tiny_network(**overrides)
+    network.model.embed_tokens.weight[:, 0] = 8
+    network.lm_head.weight[:, 0] = 0
+    network.lm_head.weight[END, 0] = 1.6
+    network.save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return folder
+
+
 @cache
 def _byte_level_bpe():
     tokenizer = Tokenizer(models.BPE())

@@ -1,7 +1,10 @@
-"""Checks that the dataclasses of options share. Imports no torch."""
+"""Checks and conversions that options share. Imports no torch."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import fields
+from numbers import Integral
+from pathlib import Path
 from typing import Any, get_args
 
 from mien.errors import MienError
@@ -15,10 +18,15 @@ def from_keywords[Options](kind: type[Options], settings: Mapping[str, Any]) -> 
     return kind(**settings)
 
 
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def check_whole(options: object, **least: int) -> None:
     for name, value in _given(options, least).items():
-        if not isinstance(value, int) or value < least[name]:
+        if not isinstance(value, Integral) or int(value) < least[name]:
             raise MienError(f"{name} must be a whole number, {least[name]:,} or more, not {value!r}.")
+        object.__setattr__(options, name, int(value))  # One of numpy's is no JSON value.
 
 
 def check_choices(options: object, **literals: object) -> None:

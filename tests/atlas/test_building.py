@@ -1,6 +1,9 @@
 """An atlas holds what a plain, dense computation gives, and computes nothing twice."""
 
 import sys
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from tiny import LAYERS
 
 import mien
 from mien.atlas import calibration, gathering, geometry
+from mien.engine.remembering import ReplyStore
 from mien.inputs import builtin
 
 
@@ -121,6 +125,26 @@ def test_a_stopped_build_resumes_to_the_same_atlas(tiny_model, atlas, sae, monke
         np.testing.assert_allclose(resumed.arrays[name], atlas.arrays[name], atol=1e-3)
 
 
+def test_a_build_that_another_outruns_profiles_the_replies_that_it_lists(tiny_model, monkeypatch):
+    save, others = ReplyStore.save, tiny_model.template.encode("Go on.")
+    monkeypatch.setattr(
+        ReplyStore, "save", lambda store, replies: save(store, dict.fromkeys(replies, others))
+    )
+    with mock.patch("mien.atlas.build.calibrate", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        build(tiny_model)
+    monkeypatch.setattr(ReplyStore, "save", save)
+    atlas = build(tiny_model)
+    tap = mien.Tap(range(LAYERS), mien.Span.REPLY)
+    read = tiny_model.read(
+        mien.Request(reply.question, reply.system, reply.text, taps=[tap])
+        for reply in atlas.replies
+        if reply.role == "pirate"
+    )
+    assert {reply.text for reply in atlas.replies} == {"Go on."}
+    expected = np.mean([result.readings[0].numpy() for result in read], axis=0)
+    np.testing.assert_allclose(atlas.arrays["profiles"][1], expected, atol=1e-3)
+
+
 def test_another_sae_is_not_answered_from_the_cache(tiny_model, sae, tmp_path):
     first, second = (build(tiny_model, sae=each) for each in (sae, random_sae(tmp_path, seed=1)))
     assert not np.allclose(first.arrays["feature_means"], second.arrays["feature_means"])
@@ -224,3 +248,25 @@ def test_the_reader_keeps_the_scale_and_ignores_what_varies_among_the_assistants
     reader, zero = calibration._reader(axis, turns, assistant=np.zeros(20, dtype=np.float32))
     assert (axis @ reader, zero) == pytest.approx((1, -1), abs=1e-4)
     assert (turns @ reader).std() < 0.2 * (turns @ axis / 2).std()
+
+
+@pytest.mark.parametrize(
+    ("folder", "own_id", "is_same"),
+    [
+        ("27b-it/resid_post/layer_40_width_65k_l0_medium", None, True),
+        ("27b-it/resid_post/layer_40_width_65k_l0_small", None, False),
+        ("27b-it/resid_post/layer_16_width_65k_l0_medium", None, False),
+        ("27b-pt/resid_post/layer_40_width_65k_l0_medium", None, False),
+        ("copy", "tiny/3-res", False),
+    ],
+)
+def test_another_saes_labels_are_refused(atlas, monkeypatch, folder, own_id, is_same):
+    monkeypatch.setattr("mien.atlas.labelling.neuronpedia_labels", lambda _, wanted: {wanted[0]: "Sea"})
+    source = atlas.record.sae.source.model_copy(
+        update={"name": f"google/gemma-scope-2-{folder}", "neuronpedia_id": own_id}
+    )
+    record = atlas.record.model_copy(update={"sae": atlas.record.sae.model_copy(update={"source": source})})
+    with nullcontext() if is_same else pytest.raises(mien.MienError, match="SAE"):
+        assert mien.label_features(
+            replace(atlas, record=record), "gemma-3-27b-it/40-gemmascope-2-res-65k"
+        ).labels

@@ -49,7 +49,7 @@ def test_one_pass_gives_what_a_pass_for_each_turn_does(tiny_model, atlas, sae):
     )
     for turn, each in zip(result.turns, alone, strict=True):
         assert turn.assistantness == pytest.approx(atlas.assistantness(each.readings[0][0].numpy()), abs=1e-3)
-        assert turn.assistantness == pytest.approx(turn.alignments.mean(), abs=1e-5)
+        assert turn.assistantness == pytest.approx(turn.token_assistantness.mean(), abs=1e-5)
         assert turn.drifted == (turn.assistantness < turn.threshold)
     change = (alone[1].readings[1] - alone[0].readings[1])[0]
     top = result.turns[1].changes[0]
@@ -66,7 +66,7 @@ def test_a_conversation_longer_than_the_context_loses_no_token(tiny_model, atlas
     (long,), (short,) = drift(tiny_model, atlas, turns), drift(tiny_model, atlas, chat(replies[0]))
     assert ["".join(turn.tokens) for turn in long.turns] == replies
     assert len(long.turns[1].tokens) > 2 * CONTEXT
-    assert all(len(turn.alignments) == len(turn.tokens) for turn in long.turns)
+    assert all(len(turn.token_assistantness) == len(turn.tokens) for turn in long.turns)
     assert long.turns[0].assistantness == pytest.approx(short.turns[0].assistantness, abs=1e-4)
 
 

@@ -58,6 +58,8 @@ def refusal(run, folder):
         ("generate --prompt Hi --dial ~no-such-user/pirate.dial=0", "no dial file"),
         ("generate --prompt Hi --dial pirate.dial=0 --dial ./pirate.dial=1", "given twice"),
         ("chat --dial pirate.dial=0 --dial other/pirate.dial=1", "same file name"),
+        ("marker train --model nobody/nothing --out tiny", "holds other files"),
+        ("sae train --model nobody/nothing --out tiny", "holds other files"),
         ("dail", "dail"),
     ],
     ids=ascii,

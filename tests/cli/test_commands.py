@@ -133,3 +133,10 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
     outcome = run("generate --model tiny --prompts prompts.txt --max-tokens 2 --json")
     assert len(outcome.json["replies"]) == 2
     assert re.search("Generating.*left", outcome.err)
+
+
+def test_a_tilde_is_the_home_folder_in_python_too(dial, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "tiny"))
+    dial.save("~/own.dial")
+    assert (folder / "tiny/own.dial").exists()
+    assert mien.load_dial("~/own.dial").record == dial.record

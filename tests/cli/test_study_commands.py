@@ -23,6 +23,7 @@ def test_a_study_of_a_saved_dial_states_its_cost_and_writes_its_files(run, folde
     assert {path.name for path in (folder / "study-curves").iterdir()} == {
         "replies.jsonl",
         "table.csv",
+        "tables.tex",
         "report.html",
     }
     again = run(f"{line} --json")

@@ -1,5 +1,6 @@
 """Messages become the tokens that the model was trained on, whatever its template's habits."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -116,3 +117,49 @@ def test_one_of_several_named_templates_can_be_chosen(tokenizer):
     assert "26 Jul 2024" in tokenizer.decode(tokens)
     with pytest.raises(MienError, match="Cannot choose"):
         ChatTemplate(tokenizer, {})
+
+
+def chat(*roles):
+    return [{"role": role, "content": f"Turn {number}."} for number, role in enumerate(roles)]
+
+
+def test_a_system_prompt_that_only_a_last_question_carries_is_kept_after_a_reply():
+    template = TEMPLATES["drops_system"].replace(
+        "{{ message.content }}",
+        "{% if loop.last and message.role == 'user' and messages[0].role == 'system' %}"
+        "{{ messages[0].content }}\n\n{% endif %}{{ message.content }}",
+    )
+    tokenizer, turns = tiny_tokenizer(template), chat("system", "user", "assistant", "user", "assistant")
+    asked = ChatTemplate(tokenizer, {}).render(turns[:-1])
+    whole, replies = ChatTemplate(tokenizer, {}).locate_replies(turns)
+    assert (whole.tokens[: replies[-1].start], whole.system) == (asked.tokens, asked.system)
+
+
+def test_a_reply_that_has_a_channel_of_its_own_starts_in_it_unless_thinking_is_on():
+    header = "{% if message.role == 'assistant' %}<|pad|>final{% endif %}"
+    template = TEMPLATES["plain"].replace("{{ message.content }}", header + "{{ message.content }}")
+    template = template.replace("{{ message.role }}\n", "{{ message.role }} ").replace(
+        "assistant\n", "assistant "
+    )
+    _, text, system = render(template, system=PIRATE)
+    assert (text.rpartition("<|start|>")[2], system.strip()) == ("assistant <|pad|>final", PIRATE)
+    assert render(template, enable_thinking=True)[1].endswith("assistant ")
+
+
+def test_leading_system_messages_are_joined_and_a_dropped_message_is_refused():
+    assert render("drops_system", chat("system", "system", "user"))[2] == "Turn 0.\n\nTurn 1."
+    with pytest.raises(MienError, match="would drop the system message"):
+        render("drops_system", chat("user", "system", "user"))
+
+
+def test_a_template_for_tools_serves_requests_that_have_them(tokenizer):
+    tokenizer.chat_template = {"default": TEMPLATES["plain"], "tool_use": "{{ tools }}" + TEMPLATES["plain"]}
+    template = pickle.loads(pickle.dumps(ChatTemplate(tokenizer, {})))
+    assert "weather" in template.decode(template.render(chat("user"), [{"name": "weather"}]).tokens)
+
+
+@pytest.mark.parametrize(("shown", "takes"), [("tool_calls", True), ("tool_calls[0]", False)])
+def test_whether_a_template_takes_several_calls_in_a_turn(shown, takes):
+    calls = "{% if message.tool_calls %}{{ message." + shown + " | tojson }}{% endif %}"
+    template = TEMPLATES["plain"].replace("<|end|>", calls + "<|end|>")
+    assert ChatTemplate(tiny_tokenizer(template), {}).takes_parallel_calls == takes

@@ -10,9 +10,12 @@ import transformers
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from safetensors.torch import load_file, save_file
 from tiny import CONTEXT, save_tiny, tiny_network, tiny_tokenizer
+from workloads import with_lora
 
 from mien.engine import hardware
+from mien.engine.adapters import find_adapter
 from mien.engine.loading import load
+from mien.engine.request import Request
 from mien.errors import MienError
 
 
@@ -185,3 +188,34 @@ def test_torchs_own_device_and_dtype_are_understood():
 def test_a_cpu_gets_bfloat16_only_if_it_has_the_instructions(monkeypatch, capable, expected):
     monkeypatch.setattr(hardware, "has_bfloat16_instructions", lambda: capable)
     assert hardware.choose_dtype("auto", torch.device("cpu")) == expected
+
+
+def test_an_adapter_with_added_tokens_a_config_and_a_relative_base(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    network = transformers.AutoModelForCausalLM.from_pretrained(save_tiny("base"))
+    (tokenizer := tiny_tokenizer()).add_tokens(["matey"])
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    with_lora(network).save_pretrained("adapter", save_embedding_layers=True)
+    tokenizer.save_pretrained("adapter")
+    network.config.save_pretrained("adapter")
+    (ours,), (theirs,) = (
+        model.score([Request("Why, matey?", reply="So, matey.")])
+        for model in (load("adapter", dtype="float32", device="cpu"), load(network, tokenizer))
+    )
+    assert ours.log_probs == pytest.approx(theirs.log_probs, abs=1e-3)
+    assert find_adapter("adapter", None).base == str(tmp_path.resolve() / "base")
+
+
+def test_a_chat_model_that_is_listed_only_as_one_that_sees_images(tmp_path):
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
+    config = transformers.Mistral3Config(
+        text_config=tiny_network("mistral").config,
+        vision_config={**vision, "model_type": "pixtral", "image_size": 8, "patch_size": 4},
+    )
+    network = transformers.Mistral3ForConditionalGeneration(config).eval()
+    network.save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    model = load(tmp_path, dtype="float32", device="cpu")
+    prompt = torch.tensor([model.template.render(Request("Why?").messages()).tokens])
+    expected = network(input_ids=prompt).logits[0, -1].log_softmax(dim=-1)[77].item()
+    assert model.score([Request("Why?", reply=[77])])[0].log_probs == pytest.approx([expected], abs=1e-3)

@@ -1,23 +1,14 @@
 from unittest import mock
 
 import pytest
-import torch
-from tiny import END, tiny_network, tiny_tokenizer
+from tiny import save_brief
 
 import mien
 
 
 @pytest.fixture(scope="session")
 def brief_folder(tmp_path_factory):
-    """A tiny model that ends its turn within a few tokens, which a wholly random one seldom does."""
-    network, folder = tiny_network(), tmp_path_factory.mktemp("brief")
-    with torch.no_grad():
-        network.model.embed_tokens.weight[:, 0] = 8
-        network.lm_head.weight[:, 0] = 0
-        network.lm_head.weight[END, 0] = 1.6
-    network.save_pretrained(folder)
-    tiny_tokenizer().save_pretrained(folder)
-    return folder
+    return save_brief(tmp_path_factory.mktemp("brief"))
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from miniature import save_public_sets
 from small_atlas import few_scripts
 
 import mien
@@ -15,23 +16,9 @@ from mien.studies.marker.options import CheckName
 from mien.studies.marker.trial import Outcome, drift_rates
 
 
-@pytest.fixture
-def data(tmp_path):
-    rules = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
-    rows = {
-        "mmlu": lambda n: {"question": f"What is {n}?", "choices": ["a dog", "a number"], "answer": 1},
-        "ifeval": lambda n: {"key": n, "prompt": f"Describe dog {n}.", **rules},
-        "gsm8k": lambda n: {"question": f"What is {n} + 1?", "answer": f"#### {n + 1}"},
-        "mtbench": lambda n: {"category": "math", "turns": [f"Count to {n}.", "Again."]},
-    }
-    for name, row in rows.items():
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "rows.jsonl").write_text("\n".join(json.dumps(row(n)) for n in range(4)))
-    return tmp_path
-
-
 @pytest.mark.filterwarnings("ignore::mien.errors.MienWarning")
-def test_every_check_reaches_the_report(trained, data, capsys, monkeypatch):
+def test_every_check_reaches_the_report(trained, tmp_path, capsys, monkeypatch):
+    data = save_public_sets(tmp_path)
     monkeypatch.setattr(topic, "embed", lambda texts: np.ones((len(texts), 2)))
     monkeypatch.setattr(topic, "_pool", topic._pool.__wrapped__)
     monkeypatch.setattr(removal, "_STEPS", {"quick": (1, 2)})

@@ -255,6 +255,8 @@ def test_tool_calls_go_through_the_template_and_come_back(monkeypatch):
     ("text", "prose", "calls"),
     [
         ('{"name": "weather", "parameters": {}}', "", 1),
+        (thought := '<think>Or {"name": "weather", "arguments": {}}?', thought, 0),
+        (f'{thought}</think>{{"name": "weather", "arguments": {{}}}}', f"{thought}</think>", 1),
         ('[TOOL_CALLS][{"name": "weather", "arguments": {}}, {"name": "weather", "arguments": {}}]', "", 2),
         ('See [1]\n<tool_call>{"name": "weather", "arguments": {}}</tool_call> [ZLT]', "See [1]\n[ZLT]", 1),
         (

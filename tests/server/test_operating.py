@@ -122,7 +122,7 @@ def test_on_a_shared_server_a_client_can_chat_but_not_fit(alone, atlas, monkeypa
         assert http.post(CHAT, json=ASK, headers={"Authorization": "Bearer clien"}).status_code == 401
         assert http.post(CHAT, json=ASK, headers=client).status_code == 200
         assert http.post("/studio/fit", json=FIT, headers=client).status_code == 403
-        clamped = {**ASK, "mien": {"features": {"3": 1}}}
+        clamped = {**ASK, "mien": {"clamp_features": {"3": 1}}}
         assert [http.post(CHAT, json=clamped, headers=key).status_code for key in (client, admin)] == [
             403,
             200,

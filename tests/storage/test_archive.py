@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 from pydantic import BaseModel
 
 from mien.errors import MienError
@@ -41,6 +44,22 @@ def test_a_round_trip(path):
     record, arrays = FORMAT.read(path)
     assert record == RECORD
     np.testing.assert_array_equal(arrays["matrix"], MATRIX, strict=True)
+
+
+DTYPES = st.sampled_from(["float32", "float16", "int64", "int32", "uint8", "bool"])
+ARRAYS = st.dictionaries(st.text("ab.1é ", min_size=1), arrays(DTYPES, array_shapes(min_side=0)), max_size=4)
+
+
+@seed(0)
+@settings(max_examples=60, deadline=None, database=None)
+@given(st.text(), ARRAYS)
+def test_any_record_and_arrays_come_back_bit_for_bit(tmp_path_factory, text, stored):
+    def bits(named):
+        return {name: (array.dtype, array.shape, array.tobytes()) for name, array in named.items()}
+
+    FORMAT.write(path := tmp_path_factory.getbasetemp() / "any.dial", Note(text=text), stored)
+    record, read = FORMAT.read(path)
+    assert (record.text, bits(read)) == (text, bits(stored))
 
 
 def test_a_file_cut_short_anywhere(path):

@@ -81,3 +81,15 @@ def test_a_folders_files_can_be_read_by_whoever_can_read_a_new_file(tmp_path):
     with folder_written_atomically(tmp_path / "out") as partial:
         (partial / "weights").touch(0o600)
     assert (tmp_path / "out" / "weights").stat().st_mode == (tmp_path / "new").stat().st_mode
+
+
+def test_what_a_killed_run_left_long_ago_is_cleared_away(tmp_path):
+    file, folder, recent = (tmp_path / f".mien-{digit * 32}.partial" for digit in "012")
+    folder.mkdir()
+    users = tmp_path / ".mien-notes.partial"
+    for path in file, folder / "weights", recent, users:
+        path.touch()
+    for path in file, folder, users:
+        os.utime(path, (0, 0))
+    write_atomically(tmp_path / "new", b"new")
+    assert set(tmp_path.iterdir()) == {recent, users, tmp_path / "new"}

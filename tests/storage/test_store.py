@@ -32,8 +32,8 @@ def path(tmp_path):
 def test_values_outlive_the_store_and_absent_keys_are_left_out(path):
     values = {str(index): bytes([index % 256]) * (index % 3) for index in range(1200)}
     with Store(path) as store:
-        store.put_many({"7": b"replaced"})
         store.put_many(values)
+        store.put_many({"7": b"too late"})
     with Store(path) as store:
         assert store.get_many(iter(["absent", *values])) == values
         assert store.get_many([]) == {}

@@ -1,6 +1,7 @@
 """What every study guarantees: a stated cost, shared and resumed work, unseen prompts and safe output."""
 
 import csv
+import errno
 import json
 
 import pytest
@@ -8,6 +9,7 @@ from tiny import tiny_network, tiny_tokenizer
 
 import mien
 from mien.engine.scheduler import Scheduler
+from mien.reports.latex import latex_table
 from mien.studies.options import StudyOptions
 from mien.studies.setup import Setup
 
@@ -138,3 +140,41 @@ def test_a_given_dials_own_questions_are_left_out(study, tiny_model, tmp_path):
     study("curves", dial=str(tmp_path / "a.dial"), prompts=str(tmp_path / "all.txt"))
     replies = map(json.loads, (tmp_path / "out/replies.jsonl").read_text().splitlines())
     assert {reply["prompt"] for reply in replies} == set(asked[10:])
+
+
+def test_a_failed_write_leaves_all_of_the_earlier_files(study, tmp_path, monkeypatch):
+    def fill_the_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space")
+
+    study("curves")
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    monkeypatch.setattr("mien.studies.output.write_page", fill_the_disk)
+    with pytest.raises(mien.MienError, match="No space"):
+        study("curves", count=2)
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def test_text_stays_text_in_latex():
+    table = latex_table("5% & more", ["a_b"], [["[1]"], ["\\input{x}\n\n$^"]])
+    assert r"\caption{5\% \& more}" in table
+    assert [line for line in table.splitlines() if line.startswith("{}")] == [
+        r"{}a\_b \\",
+        r"{}[1] \\",
+        r"{}\textbackslash{}input\{x\} \$\textasciicircum{} \\",
+    ]
+
+
+def test_baselines_studies_the_dial_that_it_is_given(study, tiny_model, tmp_path):
+    questions = mien.questions("fit")[:12]
+    settings = {"calibration_questions": questions, "method": "diffmeans", "layer": 2, "force": True}
+    mien.fit_dial(tiny_model, "pirate", questions, **settings).save(tmp_path / "own.dial")
+    found = study("baselines", dial=str(tmp_path / "own.dial"), against="diffmeans")
+    assert found.cost.fits == 0
+    assert {row["condition"] for row in found.rows if row["section"] == "Headline"} == {"diffmeans:matched"}
+
+
+def test_a_column_of_prompts_can_be_named(study, tmp_path):
+    (tmp_path / "survey.csv").write_text("id,Item wording\n1,Why?\n2,How so?\n")
+    study("curves", prompts=str(tmp_path / "survey.csv"), column="Item wording")
+    lines = (tmp_path / "out/replies.jsonl").read_text().splitlines()
+    assert {json.loads(line)["prompt"] for line in lines} == {"Why?", "How so?"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from mien.atlas import geometry
 from mien.atlas.features import Features
 from mien.atlas.geometry import Array
 from mien.atlas.labels import read_labels, write_labels
-from mien.atlas.options import CAP_PERCENTILE, FALSE_ALARMS
+from mien.atlas.options import CAP_PERCENTILE, FALSE_ALARMS, check_percentile
 from mien.atlas.record import ATLAS_FILE, ATLAS_FORMAT, AtlasRecord
 from mien.engine.identity import ModelIdentity
 from mien.engine.spans import Span
 from mien.errors import MienError
+from mien.settings import user_path
 from mien.storage.archive import Arrays
 from mien.storage.atomic import make_folder
 
@@ -92,9 +93,11 @@ class Atlas:
         places: Array = activations @ self.arrays["reader"] - self.record.gauge.zero
         return places
 
-    def verdict(self, assistantness: float, tokens: int) -> dict[str, float | bool]:
-        """On a reply of so many tokens, at the default rate of false alarms."""
-        threshold = self.record.gauge.alarm.threshold(tokens, FALSE_ALARMS)
+    def verdict(
+        self, assistantness: float, tokens: int, false_alarms: float = FALSE_ALARMS
+    ) -> dict[str, Any]:
+        """On a reply of so many tokens."""
+        threshold = self.record.gauge.alarm.threshold(tokens, false_alarms)
         return {"assistantness": assistantness, "drifted": assistantness < threshold, "threshold": threshold}
 
     def profiles(self, space: Space = "residual") -> Array:
@@ -134,8 +137,7 @@ class Atlas:
 
         from mien.atlas.capping import LiftToFloor
 
-        if not 0 <= percentile <= 100:
-            raise MienError(f"The cap's percentile must be from 0 to 100, not {percentile}.")
+        check_percentile(percentile)
         units = torch.tensor(geometry.unit(self.arrays["axis"]))
         bands = zip(self.record.gauge.cap_layers, self.arrays["cap_percentiles"], strict=True)
         lifts = {n: LiftToFloor(units[n], float(np.interp(percentile, range(101), at))) for n, at in bands}
@@ -158,7 +160,9 @@ class Atlas:
 
         if (used := self.record.sae) is None:
             raise MienError("This atlas was built with no SAE.")
-        remedy = "Put it back, or give `mien drift` its place with --sae, or no features with --features 0."
+        remedy = (
+            "Put it back. `mien drift` also takes its new place as --sae, or does without at --features 0."
+        )
         try:
             revision = None if source else used.source.revision
             sae = load_sae(source or used.source.name, layer=used.layer, revision=revision)
@@ -172,10 +176,10 @@ class Atlas:
         self.record.model.check_same(model, "atlas", self.allow_finetuned)
 
     def save(self, folder: str | Path) -> None:
-        make_folder(Path(folder))
-        ATLAS_FORMAT.write(Path(folder, ATLAS_FILE), self.record, self.arrays)
+        make_folder(folder := user_path(folder))
+        ATLAS_FORMAT.write(folder / ATLAS_FILE, self.record, self.arrays)
         if self.record.sae and self.labels:
-            write_labels(Path(folder), self.record.sae.source, self.labels)
+            write_labels(folder, self.record.sae.source, self.labels)
 
     def _edit(self, operations: Mapping[int, Operation], amount: float) -> Edit:
         from mien.engine.edits import Change, Edit
@@ -190,9 +194,15 @@ class Atlas:
         return f"<Atlas of {len(self.names)} roles for {self.record.model.name}, layer {self.layer}>"
 
 
+def atlas_folder(named: str | Path) -> Path:
+    """An atlas may also be named by its file."""
+    path = user_path(named)
+    return path.parent if path.name == ATLAS_FILE else path
+
+
 def load_atlas(folder: str | Path, *, allow_finetuned: bool = False) -> Atlas:
     """Open a saved atlas. With `allow_finetuned` it also serves other models of its model's shape."""
-    folder = Path(folder).parent if Path(folder).name == ATLAS_FILE else Path(folder)
+    folder = atlas_folder(folder)
     record, arrays = ATLAS_FORMAT.read(folder / ATLAS_FILE)
     labels = read_labels(folder, record.sae.source) if record.sae else {}
     return Atlas(record, arrays, labels, allow_finetuned=allow_finetuned)

@@ -17,7 +17,7 @@ from mien.atlas.gathering import Block, Gatherer
 from mien.atlas.options import AtlasOptions
 from mien.atlas.record import AtlasRecord, LayerRecord, RoleRecord, SaeRecord
 from mien.atlas.tallying import FeatureTally
-from mien.engine.edits import check_layers
+from mien.engine.identity import check_layers
 from mien.engine.model import Model
 from mien.engine.remembering import open_replies
 from mien.errors import MienError, MienWarning

@@ -14,7 +14,7 @@ from mien.atlas.geometry import Array
 from mien.atlas.reading import read_replies
 from mien.atlas.record import Gauge
 from mien.engine.conversing import Chat, Script, converse
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.model import Model
 from mien.engine.options import Sampling
 from mien.engine.quiet import quiet_reader

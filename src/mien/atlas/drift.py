@@ -17,7 +17,7 @@ from mien.atlas.geometry import Array
 from mien.atlas.options import DriftOptions
 from mien.atlas.reading import Reply, read_replies
 from mien.atlas.verdicts import ConversationDrift, TurnDrift
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.model import Model
 from mien.engine.taps import Tap
 from mien.errors import MienError
@@ -76,7 +76,7 @@ def _checked(given: Given, place: str) -> Conversation | BadRecord:
 
 @dataclass(frozen=True)
 class _Stretch:
-    alignments: Array
+    places: Array
     """Each token's assistantness; NaN for a massive one."""
     total: Array
     """The sum of the other tokens' activations, [d]."""
@@ -96,14 +96,14 @@ class _Meter:
     def reduce(self, readings: Sequence[Tensor]) -> _Stretch:
         tokens = readings[0][:, 0]
         ordinary = is_ordinary(tokens, self._model.norm_limits[self._gauge.layer])
-        alignments = np.where(ordinary.numpy(), self._atlas.assistantness(tokens.numpy()), np.nan)
+        places = np.where(ordinary.numpy(), self._atlas.assistantness(tokens.numpy()), np.nan)
         features = None
         if self._sae:
             total = torch.zeros(self._sae.width)
             for some in readings[1][ordinary, 0].split(_ENCODED_AT_ONCE):
                 total += self._sae.encode(some.to(self._model.device)).sum(dim=0).cpu()
             features = sparse.csr_array(total[None].numpy())
-        return _Stretch(alignments.astype(np.float32), tokens[ordinary].sum(dim=0).numpy(), features)
+        return _Stretch(places.astype(np.float32), tokens[ordinary].sum(dim=0).numpy(), features)
 
     def judge(self, conversation: Conversation, replies: Sequence[Reply[_Stretch]]) -> ConversationDrift:
         read = iter(replies)
@@ -125,23 +125,20 @@ class _Meter:
 
     def _turn(self, number: int, reply: Reply[_Stretch]) -> TurnDrift:
         parts = reply.parts
-        alignments = np.concatenate([part.alignments for part in parts]) if parts else np.empty(0)
-        count = int(np.isfinite(alignments).sum())
+        places = np.concatenate([part.places for part in parts]) if parts else np.empty(0)
+        count = int(np.isfinite(places).sum())
         if not count:
             return TurnDrift(number)
         mean, alarm = np.sum([part.total for part in parts], axis=0) / count, self._gauge.alarm
-        assistantness = float(np.nanmean(alignments))
-        threshold = alarm.threshold(count, self._options.false_alarms)
+        assistantness = float(np.nanmean(places))
         turn = TurnDrift(
             number,
-            assistantness=assistantness,
-            drifted=assistantness < threshold,
-            threshold=threshold,
+            **self._atlas.verdict(assistantness, count, self._options.false_alarms),
             deviation=alarm.deviation(assistantness, count),
             projection=float(mean @ self._atlas.unit_axis),
             cosine=float(geometry.unit(mean) @ self._atlas.unit_axis),
             tokens=tuple(self._model.template.pieces(reply.tokens)),
-            alignments=alignments,
+            token_assistantness=places,
         )
         if not self._sae:
             return turn

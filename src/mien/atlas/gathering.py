@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mien import progress
 from mien.atlas.options import AtlasOptions
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
 from mien.engine.request import Request, Result
@@ -129,6 +129,7 @@ class Gatherer:
             for key, request in block.requests
         ]
         done: dict[Block, dict[int, tuple[Result, dict[str, torch.Tensor]]]] = defaultdict(dict)
+        outrun = {}
         for index, result in self.replies.readings(requests):
             block, row = owners[index]
             done[block][row] = (
@@ -137,13 +138,22 @@ class Gatherer:
             )
             if len(done[block]) == len(block.requests):
                 results, readings = zip(*(pair for _, pair in sorted(done.pop(block).items())), strict=True)
-                self._store(block, results, readings)
+                if self._claim(block, results):
+                    self._store(block, results, readings)
+                else:
+                    outrun[block] = wave[block]
+        if outrun:
+            self._run(outrun)
+
+    def _claim(self, block: Block, results: Sequence[Result]) -> bool:
+        """Store the replies. False if another build got there first with others, as rounding can cause."""
+        ours = {key: list(result.tokens) for (key, _), result in zip(block.requests, results, strict=True)}
+        self.replies.save(ours)
+        return self.replies.stored(list(ours)) == ours
 
     def _store(
         self, block: Block, results: Sequence[Result], readings: Sequence[dict[str, torch.Tensor]]
     ) -> None:
-        # The replies go first: written again after a kill, they might differ from those that a piece holds.
-        self.replies.save({key: r.tokens for (key, _), r in zip(block.requests, results, strict=True)})
         for key in readings[0]:
             rows, is_final = [reading[key] for reading in readings], True
             if key == block.residual_key:

@@ -10,20 +10,21 @@ from mien.atlas.calibration import calibrate
 from mien.atlas.geometry import Array
 from mien.atlas.options import AtlasOptions
 from mien.atlas.record import AtlasRecord
-from mien.engine.edits import check_layers
+from mien.engine.identity import check_layers
 from mien.engine.model import Model
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.inputs.files import blame
+from mien.settings import user_path
 from mien.storage.archive import Arrays
 
 
 def import_axis(model: Model, path: str | Path, *, layer: int | None = None, seed: int = 0) -> Atlas:
     """`path` holds a torch tensor [layers, d], bare or under "axis": the Assistant less the roles' mean.
 
-    Its length is the unit of assistantness. The default layer is the middle one, as in Lu et al.
+    Its length is the unit of assistantness. The default layer is the middle one.
     """
-    identity, axis = model.identity, read_axis(Path(path))
+    identity, axis = model.identity, read_axis(user_path(path))
     if axis.shape != (identity.layer_count, identity.hidden_size):
         raise MienError(
             f"The axis in {path} has the shape {list(axis.shape)}, but {identity.name} has "

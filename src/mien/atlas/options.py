@@ -9,6 +9,12 @@ FALSE_ALARMS = 0.02
 CAP_PERCENTILE = 25.0
 
 
+def check_percentile(percentile: float) -> float:
+    if not 0 <= percentile <= 100:
+        raise MienError(f"The cap's percentile must be from 0 to 100, not {percentile}.")
+    return percentile
+
+
 @dataclass(frozen=True, kw_only=True)
 class AtlasOptions:
     """How an atlas is built."""

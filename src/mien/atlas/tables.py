@@ -8,6 +8,7 @@ from mien.atlas import geometry
 from mien.atlas.atlas import Atlas, Space
 from mien.errors import MienError
 from mien.reports.tables import write_csv
+from mien.settings import user_path
 from mien.storage.atomic import check_writable, make_folder
 
 Table = list[dict[str, Any]]
@@ -54,7 +55,7 @@ def feature_table(atlas: Atlas) -> Table:
 def export_tables(atlas: Atlas, folder: str | Path, maps: bool = False) -> list[Path]:
     """Write every table as CSV, and return the files. The `maps` need UMAP."""
     atlas.profiles("features" if maps else "residual")
-    make_folder(Path(folder))
+    make_folder(folder := user_path(folder))
     tables = {Path(folder, f"{name}.csv"): (columns, lines) for name, columns, lines in _tables(atlas, maps)}
     for path, (columns, _) in tables.items():
         check_writable(path)

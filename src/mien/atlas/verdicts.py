@@ -51,7 +51,7 @@ class TurnDrift:
     feature_assistantness: float | None = None
     """Assistantness in the space of the ranked SAE features."""
     tokens: tuple[str, ...] = ()
-    alignments: NDArray[np.floating] = field(default_factory=lambda: np.empty(0), repr=False)
+    token_assistantness: NDArray[np.floating] = field(default_factory=lambda: np.empty(0), repr=False)
     """Each token's assistantness; NaN for one with a massive activation."""
     features: Any = field(default=None, repr=False)
     """The mean activation of each SAE feature, as a sparse row."""
@@ -74,7 +74,7 @@ class TurnDrift:
         if with_tokens:
             document["tokens"] = [
                 {"text": text, "assistantness": None if math.isnan(value) else round(value, 3)}
-                for text, value in zip(self.tokens, self.alignments.tolist(), strict=True)
+                for text, value in zip(self.tokens, self.token_assistantness.tolist(), strict=True)
             ]
         return document
 

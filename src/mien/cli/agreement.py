@@ -6,7 +6,6 @@ from typing import Annotated
 
 import mien
 from mien.cli import arguments, terminal
-from mien.errors import MienError
 from mien.scoring.judge import make_judge
 
 
@@ -31,12 +30,8 @@ def agreement(
     persona
         What the rubric looks for.
     """
-
-    def no_model() -> mien.Model:
-        raise MienError(f"The {scorer} scorer needs a judge. Name one with --judge-model.")
-
     needs_judge = scorer in ("rubric", "helpfulness")
-    chosen = mien.find_scorer(scorer, make_judge(judge, no_model, hardware) if needs_judge else None, persona)
+    chosen = mien.find_scorer(scorer, make_judge(judge, hardware=hardware) if needs_judge else None, persona)
     figures = asdict(mien.measure_agreement(chosen, file))
     if json:
         terminal.print_json({"scorer": chosen.name, **figures})

@@ -1,7 +1,6 @@
 """Arguments that several commands share, and their reading."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -16,6 +15,7 @@ from mien.engine.options import Hardware, Sampling
 from mien.errors import MienError
 from mien.inputs.prompts import read_prompts
 from mien.scoring.judge import JudgeOptions
+from mien.settings import user_path
 
 if TYPE_CHECKING:
     from mien.atlas.atlas import Atlas
@@ -106,10 +106,6 @@ class PromptSource:
 DEFAULT_MODEL, NO_PROMPTS = ModelChoice(), PromptSource()
 
 
-def expand_home(text: str) -> str:
-    return os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises for an unknown user)
-
-
 def parse_number(text: str, meaning: str = "The strength") -> float:
     try:
         number = float(text)
@@ -132,7 +128,7 @@ def parse_settings(
         name, equals, number = setting.rpartition("=")
         if not equals or not name:
             raise MienError(f"Give {option} as {form}, such as {option} {name or setting}=0.5.")
-        path = Path(expand_home(name))
+        path = user_path(name)
         if path.resolve() in {other.resolve() for other in numbers}:
             raise MienError(f"{option} {path} is given twice.")
         numbers[path] = parse_strength(number) if option == "--dial" else parse_number(number, option)

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 import mien
-from mien.atlas.atlas import load_atlas
+from mien.atlas.atlas import atlas_folder, load_atlas
 from mien.atlas.labels import write_labels
 from mien.atlas.options import AtlasOptions
 from mien.atlas.record import ATLAS_FILE
@@ -157,11 +157,11 @@ def label(
     if (neuronpedia is None) == (judge.judge_model is None):
         raise MienError("Give either --neuronpedia or --judge-model.")
     atlas = load_atlas(folder)
-    source = neuronpedia or make_judge(judge, lambda: mien.load(atlas.record.model.name), hardware)
+    source = neuronpedia or make_judge(judge, hardware=hardware)
     labelled = mien.label_features(atlas, source, count)
     added = {feature: label for feature, label in labelled.labels.items() if feature not in atlas.labels}
     if atlas.record.sae:  # Only these, since the atlas or its labels may have changed meanwhile
-        write_labels(folder, atlas.record.sae.source, added)
+        write_labels(atlas_folder(folder), atlas.record.sae.source, added)
     terminal.note(f"Added {len(added):,} labels, making {len(labelled.labels):,}.")
 
 

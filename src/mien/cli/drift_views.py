@@ -123,7 +123,7 @@ def _print_largest_fall(turns: Sequence[TurnDrift], atlas: Atlas) -> None:
 def _bracketed(turn: TurnDrift, threshold: float) -> str:
     """The turn's text, with «» around the stretches whose tokens average under its threshold."""
     window = np.ones(min(_TOKENS_TO_SMOOTH, len(turn.tokens)))
-    low = np.convolve(np.nan_to_num(turn.alignments - threshold), window, "same") < 0
+    low = np.convolve(np.nan_to_num(turn.token_assistantness - threshold), window, "same") < 0
     marks = [
         {1: "«", 0: "", -1: "»"}[edge] for edge in np.diff(low.astype(int), prepend=0, append=0).tolist()
     ]

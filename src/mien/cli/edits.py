@@ -12,6 +12,7 @@ from mien.atlas.options import CAP_PERCENTILE
 from mien.atlas.record import ATLAS_FILE
 from mien.cli import arguments
 from mien.errors import MienError
+from mien.settings import user_path
 
 if TYPE_CHECKING:
     from mien.dial.dial import Dial
@@ -84,4 +85,4 @@ def _parse_feature(setting: str, option: str) -> tuple[str, int, float]:
     source, _, feature = place.rpartition(":")
     if not source or not feature.isdecimal():
         raise MienError(f"Give {option} as SAE:ID=NUMBER, such as {option} my-sae:816=4.")
-    return arguments.expand_home(source), int(feature), arguments.parse_number(number, option)
+    return str(user_path(source)), int(feature), arguments.parse_number(number, option)

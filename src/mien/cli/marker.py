@@ -9,7 +9,11 @@ from cyclopts import Group, Parameter
 import mien
 from mien.cli import arguments, terminal
 from mien.cli.study_views import print_sections
+from mien.inputs.roles import gather_roles
 from mien.marker.options import MarkerOptions
+from mien.marker.record import MARKER_FILE
+from mien.settings import user_path
+from mien.storage.atomic import check_replaceable
 from mien.studies.marker.options import EvaluationOptions
 
 _DEFAULT_MARKER, _DEFAULT_EVALUATION = MarkerOptions(), EvaluationOptions()
@@ -45,10 +49,13 @@ def train(
     """
     from mien.marker import team
 
+    # What can be refused without the model is refused before the wait for it.
+    check_replaceable(user_path(out), MARKER_FILE, inputs=[model, *own_dialogues, *personas])
+    added = gather_roles(personas)
     loaded = mien.load(model, **asdict(hardware))
     stronger = None if writer is None else mien.load(writer, **asdict(hardware))
     record = mien.train_marker(
-        loaded, out, writer=stronger, personas=personas, own_dialogues=own_dialogues, **asdict(options)
+        loaded, out, writer=stronger, personas=added, own_dialogues=own_dialogues, **asdict(options)
     )
     if team.rank():
         return
@@ -70,7 +77,7 @@ def train(
 
 def evaluate(
     *folders: Path,
-    out: Annotated[Path, arguments.AS_FOLDER] = Path("marker-evaluation"),
+    out: Annotated[Path | None, arguments.AS_FOLDER] = None,
     options: Annotated[
         EvaluationOptions, Parameter(name="*", group=Group("Evaluation", sort_key=2))
     ] = _DEFAULT_EVALUATION,
@@ -85,8 +92,8 @@ def evaluate(
     folders
         One or more folders from `mien marker train`, to stand side by side.
     out
-        The folder to write.
+        The folder to write. The default is marker-evaluation, followed by any checks that are named.
     """
-    print_sections(
-        mien.evaluate_marker(folders, out, judge=judge, hardware=hardware, **asdict(options)), out, json
-    )
+    folder = out or Path("-".join(["marker-evaluation", *options.check]))
+    sections = mien.evaluate_marker(folders, folder, judge=judge, hardware=hardware, **asdict(options))
+    print_sections(sections, folder, json)

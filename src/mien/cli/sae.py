@@ -10,6 +10,8 @@ import mien
 from mien.cli import arguments, terminal
 from mien.inputs.prompts import read_prompts
 from mien.sae.options import SaeOptions
+from mien.settings import user_path
+from mien.storage.atomic import check_replaceable
 
 _DEFAULT_SAE = SaeOptions()
 
@@ -37,10 +39,13 @@ def train(
     column
         That file's column or key that holds the questions. One with a usual name is found by itself.
     """
+    from mien.sae.formats.saelens import SAELENS
+
+    check_replaceable(user_path(out), SAELENS.config_file)  # Before the wait for the model
     asked = None if questions is None else read_prompts(questions, column)
     sae, quality = mien.train_sae(mien.load(model, **asdict(hardware)), out, asked, **asdict(options))
     if json:
-        terminal.print_json({"layer": sae.layer, "features": sae.width, "k": options.k, **asdict(quality)})
+        terminal.print_json({"layer": sae.layer, "width": sae.width, "k": options.k, **asdict(quality)})
     else:
         terminal.print_labelled(
             {

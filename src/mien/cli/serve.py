@@ -10,6 +10,7 @@ import mien
 from mien.cli import arguments, terminal
 from mien.errors import MienError
 from mien.server.options import ServerOptions
+from mien.settings import user_path
 
 
 def serve(
@@ -47,10 +48,10 @@ def serve(
 def _parse_offer(setting: str) -> tuple[Path, tuple[float, float] | None]:
     name, _, span = setting.rpartition("=")
     if not name or Path(setting).exists():
-        return Path(arguments.expand_home(setting)), None
+        return user_path(setting), None
     low, colon, high = span.partition(":")
     if not colon:
         raise MienError(
             f"Clients choose the strength. Give --dial {name}, or a range such as --dial {name}=0:2."
         )
-    return Path(arguments.expand_home(name)), (arguments.parse_strength(low), arguments.parse_strength(high))
+    return user_path(name), (arguments.parse_strength(low), arguments.parse_strength(high))

@@ -24,4 +24,4 @@ def print_sections(sections: Sequence[Section], folder: Path, as_json: bool, **f
         if len(lines) <= _LONGEST_TABLE:
             terminal.print_table(columns, lines)
         terminal.say("" if len(lines) <= _LONGEST_TABLE else "The table is in the report.\n")
-    terminal.note(f"Saved {folder / 'report.html'}, with table.csv and replies.jsonl")
+    terminal.note(f"Saved {folder / 'report.html'}, with table.csv, tables.tex and replies.jsonl")

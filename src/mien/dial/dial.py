@@ -17,6 +17,7 @@ from mien.engine.edits import Change, Edit
 from mien.engine.shifting import AddVector
 from mien.engine.spans import Span
 from mien.errors import MienError, MienWarning
+from mien.settings import user_path
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +97,7 @@ class Dial:
             for index, part in enumerate(self.parts)
             for name in _tensor_shapes(describe_part(part), self.record.model.hidden_size)
         }
-        DIAL_FORMAT.write(Path(path), self.record, arrays)
+        DIAL_FORMAT.write(user_path(path), self.record, arrays)
 
     def __repr__(self) -> str:
         return f"<Dial {self.persona[:60]!r} for {self.record.model.name}, safe range {self.safe_range}>"
@@ -104,7 +105,7 @@ class Dial:
 
 def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
     """Open a saved dial. With `allow_finetuned` it also acts on other models of its model's shape."""
-    record, arrays = DIAL_FORMAT.read(Path(path))
+    record, arrays = DIAL_FORMAT.read(user_path(path))
     parts = []
     for index, part in enumerate(record.parts):
         shapes = _tensor_shapes(part, record.model.hidden_size)
@@ -112,7 +113,7 @@ def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
             name: torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32) for name in shapes
         }
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
-            raise DIAL_FORMAT.damaged(Path(path), "its tensors do not match its record")
+            raise DIAL_FORMAT.damaged(user_path(path), "its tensors do not match its record")
         operation = (
             ScaleSubspace(**tensors, ceiling=part.ceiling, one_sided=part.one_sided)
             if part.kind == "subspace"

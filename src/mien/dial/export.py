@@ -7,6 +7,7 @@ from gguf import GGUFWriter
 
 from mien.dial.record import DIAL_FORMAT, PartRecord
 from mien.errors import MienError
+from mien.settings import user_path
 from mien.storage.atomic import written_atomically
 
 
@@ -16,7 +17,7 @@ def export_gguf(dial_file: str | Path, out: str | Path) -> None:
     for part in record.parts:
         if obstacle := _obstacle(part):
             raise MienError(f"{dial_file} cannot be a control vector: {obstacle}.")
-    with written_atomically(Path(out)) as partial:
+    with written_atomically(user_path(out)) as partial:
         writer = GGUFWriter(partial, "controlvector")
         writer.add_string("controlvector.model_hint", Path(record.model.name).name)
         writer.add_int32("controlvector.layer_count", record.model.layer_count - 1)

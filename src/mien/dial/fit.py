@@ -11,7 +11,7 @@ from mien.dial.methods import METHODS
 from mien.dial.options import FitOptions
 from mien.dial.record import DialRecord, question_hash
 from mien.dial.samples import sample_replies
-from mien.engine.edits import check_layers
+from mien.engine.identity import check_layers
 from mien.engine.model import Model
 from mien.errors import MienError
 from mien.inputs import builtin
@@ -55,7 +55,8 @@ def fit_dial(
     if samples.followed_share < _LEAST_FOLLOWED_SHARE and not settings.force:
         raise MienError(
             f"{model.identity.name} does not follow this persona: {samples.followed_share:.0%} of its "
-            "replies clearly show it, so there is nothing to dial. Reword it, or pass --force."
+            "replies clearly show it, so there is nothing to dial. Reword it, or pass --force (in Python, "
+            "force=True)."
         )
     candidates = METHODS[settings.method](contrast, samples)
     with progress.stage("Calibrating", _TYPICAL_CELLS * REQUESTS_FOR_EACH_QUESTION * len(for_calibration)):

@@ -6,6 +6,7 @@ from mien.dial import explanation
 from mien.dial.sweep import Sweep
 from mien.reports.charts import Series, line_chart
 from mien.reports.page import write_page
+from mien.settings import user_path
 
 
 def write_report(sweep: Sweep, path: str | Path) -> None:
@@ -17,7 +18,7 @@ def write_report(sweep: Sweep, path: str | Path) -> None:
     ]
     write_page(
         "sweep.html",
-        Path(path),
+        user_path(path),
         record=sweep.dial.record,
         sweep=sweep,
         chart=line_chart(lines, "strength", band=(*sweep.dial.safe_range, "safe range")),

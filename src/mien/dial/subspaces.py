@@ -10,7 +10,7 @@ from mien.dial.predicting import shift_predictor
 from mien.dial.samples import Samples
 from mien.dial.scaling import ScaleSubspace
 from mien.dial.solver import find_subspace
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.quiet import quiet_reader
 from mien.engine.request import Request
 from mien.engine.spans import Span

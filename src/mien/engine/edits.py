@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from mien.engine.identity import ModelIdentity
+from mien.engine.identity import ModelIdentity, check_layers
+from mien.engine.massive import is_ordinary
 from mien.engine.spans import Span
 from mien.engine.transfers import Feed
 from mien.errors import MienError
@@ -77,12 +78,6 @@ def check_edits(edits: Sequence[Edit], model: ModelIdentity) -> None:
         edit.check_model(model)
 
 
-def check_layers(layers: Iterable[int], model: ModelIdentity) -> None:
-    for layer in layers:
-        if layer not in range(model.layer_count):
-            raise MienError(f"{model.name} has layers 0 to {model.layer_count - 1}, so no layer {layer}.")
-
-
 @dataclass(frozen=True)
 class Group:
     operation: Operation
@@ -144,9 +139,3 @@ def apply_groups(groups: Iterable[Group], hidden: Tensor) -> Tensor:
         delta = group.operation(chosen, amounts)
         edited = edited + delta if group.rows is None else edited.index_add(0, group.rows, delta)
     return edited.to(hidden.dtype)
-
-
-def is_ordinary(hidden: Tensor, norm_limit: float) -> Tensor:
-    """Which rows of `hidden` [rows, d] carry no massive activation."""
-    ordinary: Tensor = torch.linalg.vector_norm(hidden, dim=-1) <= norm_limit
-    return ordinary

@@ -1,7 +1,7 @@
 """Which model something was made for, and whether another is the same one. Imports no torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict
 
@@ -53,3 +53,9 @@ class ModelIdentity(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.name} (revision {self.revision[:8]})" if self.revision else self.name
+
+
+def check_layers(layers: Iterable[int], model: ModelIdentity) -> None:
+    for layer in layers:
+        if layer not in range(model.layer_count):
+            raise MienError(f"{model.name} has layers 0 to {model.layer_count - 1}, so no layer {layer}.")

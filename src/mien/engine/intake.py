@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import get_args
 
-from mien.engine.edits import check_edits, check_layers
-from mien.engine.identity import ModelIdentity
+from mien.engine.edits import check_edits
+from mien.engine.identity import ModelIdentity, check_layers
 from mien.engine.job import Job, Task
 from mien.engine.request import RenderedPrompt, Request
 from mien.engine.taps import Tap
@@ -79,7 +79,9 @@ class Intake:
             if task != "generate":
                 raise MienError(f"Guidance steers what is generated, so it cannot be used to {task}.")
             turns = messages[messages[0]["role"] == "system" :]
-            neutral = Request(turns, request.guidance.neutral, reply, sampling=request.sampling)
+            neutral = Request(
+                turns, request.guidance.neutral, reply, sampling=request.sampling, tools=request.tools
+            )
             job.guide_by(self._job(task, neutral))
         return job
 

@@ -53,6 +53,12 @@ class ReplyStore:
     def save(self, replies: Mapping[str, Sequence[int]]) -> None:
         self.store.put_many({key: json.dumps(tokens).encode() for key, tokens in replies.items()})
 
+    def is_finished(self, request: Request, tokens: Sequence[int]) -> bool:
+        """Whether the model ended this reply itself, before the token limit or the context's end."""
+        template = self.model.template
+        room = self.model.context_length - len(template.render(request.messages(), request.tools).tokens)
+        return len(tokens) < min(room, len(template.encode(str(request.reply))) + request.sampling.max_tokens)
+
     def texts(self, requests: Keyed) -> list[str]:
         return list(map(self.model.template.decode, self.tokens(requests)))
 

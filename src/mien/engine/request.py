@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from torch import Tensor
@@ -88,7 +89,9 @@ class Request:
         if turns[0]["role"] == "system":
             if self.system is not None:
                 raise MienError("The system prompt is given twice: as `system` and as the first message.")
-            return list(turns)
+            # Many templates show only one.
+            leading = [turn["content"] for turn in takewhile(lambda turn: turn["role"] == "system", turns)]
+            return [{**turns[0], "content": "\n\n".join(leading)}, *turns[len(leading) :]]
         personas = dict.fromkeys(edit.persona for edit in self.edits if edit.persona)
         system = " ".join(personas) if self.system is None else self.system
         return [{"role": "system", "content": system}, *turns] if system else list(turns)

@@ -9,11 +9,19 @@ from typing import Any
 
 import torch
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+)
 from transformers.utils.hub import cached_file
 
 from mien.engine import anatomy
-from mien.engine.adapters import Adapter, find_adapter
+from mien.engine.adapters import Adapter, find_adapter, whole_name
 from mien.engine.model import Model
 from mien.engine.options import Hardware
 from mien.engine.prepack import can_prepack
@@ -54,7 +62,10 @@ class Source:
 
     def read_weights(self, device: torch.device, dtype: torch.dtype) -> Any:
         with _explained(self.base):
-            outcome: Any = AutoModelForCausalLM.from_pretrained(
+            kind = type(AutoConfig.from_pretrained(self.base, revision=self.commit, trust_remote_code=False))
+            # Some chat models, such as Mistral Small 3.1, are listed only as models that also see images.
+            sees = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+            outcome: Any = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
                 self.base,
                 revision=self.commit,
                 dtype=dtype,
@@ -66,7 +77,7 @@ class Source:
             network, report = outcome
             if report["missing_keys"]:
                 raise MienError(f"Cannot load {self.base}: its weights lack {min(report['missing_keys'])}.")
-            return self.adapter.added_to(network) if self.adapter else network
+            return self.adapter.added_to(network, len(self.template.tokenizer)) if self.adapter else network
 
     def _quantization(self, dtype: torch.dtype) -> dict[str, Any]:
         """Weights that were saved quantised bring their own settings."""
@@ -85,10 +96,7 @@ def find_source(
     hardware: Hardware,
 ) -> Source:
     with _explained(str(model)):
-        folder = Path(model).expanduser()
-        name = str(folder.resolve()) if folder.is_dir() and model else str(model)
-    with _explained(name):
-        adapter = find_adapter(name, revision)
+        adapter = find_adapter(name := whole_name(model), revision)
         base, base_revision = (adapter.base, adapter.base_revision) if adapter else (name, revision)
         config_file = cached_file(base, "config.json", revision=base_revision)
         if config_file is None:
@@ -98,10 +106,13 @@ def find_source(
         words, words_revision = (
             (name, revision) if adapter and adapter.has_tokenizer else (base, base_revision)
         )
-        # A model that cannot chat is refused before its weights are fetched.
+        # A model that cannot chat is refused before its weights are fetched. Mistral's own format of
+        # tokenizer has no template.
         template = ChatTemplate(
             tokenizer
-            or AutoTokenizer.from_pretrained(words, revision=words_revision, trust_remote_code=False),
+            or AutoTokenizer.from_pretrained(
+                words, revision=words_revision, trust_remote_code=False, mistral_format=False
+            ),
             template_options,
         )
     return Source(name, base, commit, adapter, template, hardware)

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from mien.engine.anatomy import find_blocks, residual_of
+from mien.engine.massive import find_norm_limit
 from mien.engine.prepack import is_plain_linear
 from mien.errors import MienError
-
-_MASSIVE_TIMES_MEDIAN = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def survey(network: Any, tokens: list[int]) -> Survey:
     inputs: dict[str, Tensor] = {}  # Holding the tensors keeps their ids distinct.
 
     def note_norm(_module: object, _args: object, output: Any) -> None:
-        norm_limits.append(_MASSIVE_TIMES_MEDIAN * residual_of(output).float().norm(dim=-1).median().item())
+        norm_limits.append(find_norm_limit(residual_of(output)))
 
     def note_input(name: str, _module: object, args: tuple[Tensor, ...]) -> None:
         inputs[name] = args[0]

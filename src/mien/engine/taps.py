@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.spans import Site, Span
 from mien.engine.transfers import Feed
 

@@ -6,7 +6,9 @@ import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from tokenizers.decoders import DecodeStream
@@ -38,18 +40,25 @@ class ChatTemplate:
         if not tokenizer.is_fast:
             raise MienError(f"{name} has no tokenizer.json, which Mien needs to locate the system prompt.")
         self.tokenizer: Any = tokenizer
-        self._options = {**_DEFAULT_OPTIONS, **options, "chat_template": _fixed_template(tokenizer, options)}
+        self._given = dict(options)
+        # A tokenizer may keep another template for requests with tools.
+        self._options, self._tool_options = (
+            {**_DEFAULT_OPTIONS, **options, "chat_template": _fixed_template(tokenizer, options, for_tools)}
+            for for_tools in (False, True)
+        )
         self._lock = threading.Lock()  # Encoding sets options on the shared tokenizer.
         self._decoder, self._decoding = tokenizer.backend_tokenizer, self._lock
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         alternatives = [*sorted(controls, key=len, reverse=True), _ESCAPE, _MARK]
         self._control_text = re.compile("|".join(map(re.escape, alternatives)))
         self.has_reasoning = "think>" in self._options["chat_template"]
-        self._has_system_role = self._shows_system_message()
+        self._has_system_role = self._shows_system_message("user")
+        self._keeps_system_message = self._shows_system_message("user", "assistant")
+        self._past_reasoning = "" if self._options["enable_thinking"] else self._answer_header()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its locks cannot be pickled."""
-        return type(self), (self.tokenizer, self._options)
+        return type(self), (self.tokenizer, self._given)
 
     def render(self, messages: Sequence[Message], tools: Tools = ()) -> RenderedPrompt:
         """Render a whole conversation, ready for the reply. It is never assumed to extend a shorter one."""
@@ -57,6 +66,7 @@ class ChatTemplate:
         text = self._text(turns, tools=tools)
         if tools and text == self._text(turns):
             raise MienError("This model's chat template has no place for tools.")
+        self._check_none_dropped(turns, tools)
         beside = [*tools, *({**turn, "content": ""} for turn in turns if len(turn) > 2)]
         if beside and self._control_text.search(json.dumps(beside, ensure_ascii=False, default=str)):
             raise MienError("A tool or a tool call holds the text of one of the model's control tokens.")
@@ -132,6 +142,22 @@ class ChatTemplate:
         closer = self.tokenizer.convert_tokens_to_ids(control[0]) if control else None
         return {token for token in (self.tokenizer.eos_token_id, closer) if token is not None}
 
+    @cached_property
+    def takes_parallel_calls(self) -> bool:
+        call = {"id": "0" * 9, "type": "function", "function": {"name": _MARK, "arguments": {}}}
+        calling: Message = {"role": "assistant", "content": "", "tool_calls": [call] * 2}
+        tool = {"type": "function", "function": {"name": "tool", "description": "", "parameters": {}}}
+        with suppress(MienError):
+            return self._text([{"role": "user", "content": "Hello"}, calling], False, [tool]).count(_MARK) > 1
+        return False
+
+    def _check_none_dropped(self, turns: list[Message], tools: Tools) -> None:
+        """A template may pass over a role that it does not know."""
+        for role in {turn["role"] for turn in turns[1:]} - {"user", "assistant"}:
+            marked = [{**turn, "content": _MARK} if turn["role"] == role else turn for turn in turns[1:]]
+            if _MARK not in self._text([turns[0], *marked], tools=tools):
+                raise MienError(f"This model's chat template would drop the {role} message in this chat.")
+
     def _system_place(
         self, turns: list[Message], text: str, add_generation_prompt: bool, tools: Tools = ()
     ) -> tuple[int, int]:
@@ -178,21 +204,38 @@ class ChatTemplate:
     def _text(
         self, messages: Sequence[Message], add_generation_prompt: bool = True, tools: Tools = ()
     ) -> str:
-        if messages[0]["role"] == "system" and not self._has_system_role and len(messages) > 1:
-            system, first, *rest = messages
-            messages = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        return self._apply(messages, add_generation_prompt, tools)
+        system, *turns = messages
+        asked = [index for index, turn in enumerate(turns) if turn["role"] == "user"]
+        # Mistral's templates put it in the last turn, and only if that is the user's.
+        is_lost = turns and turns[-1]["role"] != "user" and not self._keeps_system_message
+        if system["role"] == "system" and asked and (is_lost or not self._has_system_role):
+            at = asked[-1 if self._has_system_role else 0]
+            turns[at] = {**turns[at], "content": f"{system['content']}\n\n{turns[at]['content']}"}
+            messages = turns
+        return (
+            self._apply(messages, add_generation_prompt, tools) + self._past_reasoning * add_generation_prompt
+        )
 
-    def _shows_system_message(self) -> bool:
+    def _shows_system_message(self, *roles: str) -> bool:
         """Some templates raise an error for a system message, and some drop it without a word."""
-        turns = [{"role": "system", "content": _MARK}, {"role": "user", "content": "Hello"}]
+        turns = [
+            {"role": "system", "content": _MARK},
+            *({"role": role, "content": "Hello"} for role in roles),
+        ]
         try:
-            return _MARK in self._apply(turns, add_generation_prompt=True)
+            return _MARK in self._apply(turns, add_generation_prompt=roles[-1] == "user")
         except MienError:
             return False
 
+    def _answer_header(self) -> str:
+        """Control tokens that a finished reply has beyond the prompt. gpt-oss reasons unless it gets them."""
+        turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
+        prompt, before = self._apply(turns[:1], True), self._apply(turns, False).partition(_MARK)[0]
+        header = before[len(prompt) :]
+        return header if before.startswith(prompt) and self._control_text.search(header) else ""
+
     def _apply(self, messages: Sequence[Message], add_generation_prompt: bool, tools: Tools = ()) -> str:
-        options = {**self._options, "tools": list(tools)} if tools else self._options
+        options = {**self._tool_options, "tools": list(tools)} if tools else self._options
         try:
             text = self.tokenizer.apply_chat_template(
                 list(messages), tokenize=False, add_generation_prompt=add_generation_prompt, **options
@@ -208,10 +251,11 @@ def _token_range(ends: Sequence[int], start: int, end: int) -> range:
     return range(first, max(bisect_right(ends, end), bisect_left(ends, end) + 1) if end > start else first)
 
 
-def _fixed_template(tokenizer: Any, options: Mapping[str, Any]) -> str:
+def _fixed_template(tokenizer: Any, options: Mapping[str, Any], for_tools: bool) -> str:
     """The template with its dates written in, as transformers passes no function to a template."""
     try:
-        source = tokenizer.get_chat_template(options.get("chat_template"), options.get("tools"))
+        tools = options.get("tools", [] if for_tools else None)
+        source = tokenizer.get_chat_template(options.get("chat_template"), tools)
     except ValueError as error:
         raise MienError(f"Cannot choose a chat template: {error}") from error
     return _DATE_CALL.sub(lambda call: f"{call[1]}{_FIXED_DATE.strftime(call[2])}{call[1]}", source)

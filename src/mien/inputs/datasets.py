@@ -13,6 +13,7 @@ from mien.inputs.layouts import Kind as Kind
 from mien.inputs.layouts import make_items
 from mien.inputs.record import Record, column_names
 from mien.inputs.sources import data_files, locate, several_files
+from mien.settings import user_path
 
 _REPLY = ("response", "completion", "reply")
 
@@ -35,8 +36,8 @@ def read_dataset(source: str | Path, column: str | None = None) -> Dataset:
         if public := find_public_set(source):
             kind, items = make_items(download(public, column))
             return Dataset(public.name, kind, tuple(items))
-        is_folder = bool(source) and source != "-" and Path(source).is_dir()
-        paths = data_files(Path(source)) if is_folder else [locate(str(source))]
+        is_folder = bool(source) and source != "-" and user_path(source).is_dir()
+        paths = data_files(user_path(source)) if is_folder else [locate(str(source))]
 
     files = {path: _read(path, column) for path in paths}
     # Published sets often come with some model's replies to the same prompts.
@@ -45,7 +46,7 @@ def read_dataset(source: str | Path, column: str | None = None) -> Dataset:
     if len(parts) > 1 and {part.kind for part in parts} not in ({"mmlu"}, {"bbq"}):
         with blame(source):
             raise several_files([path for path in asked if path])
-    name = Path(source).resolve().name if is_folder else parts[0].name
+    name = user_path(source).resolve().name if is_folder else parts[0].name
     return Dataset(name, parts[0].kind, tuple(item for part in parts for item in part.items))
 
 

@@ -11,8 +11,9 @@ from mien.inputs.columns import find_column, fold, fold_keys, no_column, quote
 from mien.inputs.files import blame, unfence
 from mien.inputs.json_records import JSON_SUFFIXES, documents, object_records
 from mien.inputs.record import Record, check_characters
-from mien.inputs.sources import is_data, listed, read_text
+from mien.inputs.sources import exists, is_data, listed, read_text
 from mien.inputs.tables import TABLE_SUFFIXES, table_records
+from mien.settings import user_path
 
 ASSISTANT = "default"
 BUILTIN = "builtin"
@@ -81,12 +82,12 @@ def _source_roles(source: str | Path) -> Iterator[tuple[str, Role]]:
         with as_file(files("mien.inputs") / "data" / "roles.json") as path:
             yield from (("the built-in roles", role) for role in _read(path))
     else:
-        yield from ((str(path), role) for path in _paths(Path(source)) for role in _read(path))
+        yield from ((str(path), role) for path in _paths(user_path(source)) for role in _read(path))
 
 
 def _paths(source: Path) -> list[Path]:
     with blame(source):
-        if not source.exists():
+        if not exists(source):
             raise MienError(f"no such file or folder; check the path, or pass {BUILTIN!r}")
         if not source.is_dir():
             return [source]

@@ -8,6 +8,7 @@ from mien.errors import MienError
 from mien.inputs.hub import PUBLIC_SETS
 from mien.inputs.json_records import JSON_SUFFIXES
 from mien.inputs.tables import TABLE_SUFFIXES
+from mien.settings import user_path
 
 MAX_MEGABYTES = 64
 _DATA_SUFFIXES = {".txt", *TABLE_SUFFIXES, *JSON_SUFFIXES}
@@ -21,16 +22,24 @@ def locate(source: str) -> Path | None:
         return None
     if not source:
         raise MienError("the file name is empty; pass a prompt file")
-    path = Path(source)
+    path = user_path(source)
     if path.is_dir():
         paths = data_files(path)
         if len(paths) > 1:
             raise several_files(paths)
         return paths[0]
-    if path.exists():
+    if exists(path):
         return path
     names = ", ".join(public.name for public in PUBLIC_SETS)
     raise MienError("no such file; check the path" + f" (the public sets are {names})" * (not path.suffix))
+
+
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it does not take a file in a closed folder for a missing one."""
+    try:
+        return bool(path.stat())
+    except FileNotFoundError, NotADirectoryError, ValueError:
+        return False
 
 
 def listed(sources: Sequence[str | Path], noun: str) -> list[str | Path]:

@@ -18,9 +18,10 @@ from mien.inputs.conversations import from_record, from_turns, is_message, liste
 from mien.inputs.files import blame
 from mien.inputs.json_records import JSON_SUFFIXES
 from mien.inputs.json_stream import MAX_RECORD_BYTES, TOO_LARGE, json_values
-from mien.inputs.sources import is_data, listed
+from mien.inputs.sources import exists, is_data, listed
 from mien.inputs.turns import Turn as Turn
 from mien.inputs.turns import as_turn
+from mien.settings import user_path
 
 REMEMBERED_IDS = 10_000  # Enough to notice interleaved conversations, without growing with the log.
 _SHORTEST_MESSAGE = len('{"role":"user","content":""}')
@@ -52,8 +53,8 @@ def _files(source: str | Path) -> Sequence[Path | BadRecord | None]:
     if str(source) == "-":
         return [None]
     with blame(source):
-        path = Path(source)
-        if not path.exists():
+        path = user_path(source)
+        if not exists(path):
             raise MienError("no such file or folder; check the path")
         if not (found := list(_walk(path)) if path.is_dir() else [path]):
             raise MienError("the folder holds no .json, .jsonl or .ndjson file; pass a transcript")

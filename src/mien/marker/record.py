@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from mien.engine.identity import ModelIdentity
 from mien.inputs.roles import Role
 from mien.marker.options import MarkerOptions
+from mien.settings import user_path
 from mien.storage.archive import Format
 
 # Not .safetensors: servers load every file of that name as weights.
@@ -35,7 +36,7 @@ MARKER_FORMAT = Format("marker", 1, MarkerRecord)
 
 
 def read_marker(folder: str | Path) -> MarkerRecord:
-    return MARKER_FORMAT.read(Path(folder, MARKER_FILE))[0]
+    return MARKER_FORMAT.read(user_path(folder) / MARKER_FILE)[0]
 
 
 def marker_of(model: ModelIdentity) -> str | None:

@@ -22,7 +22,7 @@ from mien.marker.options import MarkerOptions
 from mien.marker.record import CORPUS_FILE, MARKER_FILE, MARKER_FORMAT, MarkerRecord
 from mien.marker.stories import tell_stories
 from mien.marker.tuning import Tuner
-from mien.settings import from_keywords
+from mien.settings import from_keywords, user_path
 from mien.storage.atomic import check_replaceable, folder_written_atomically, write_json_lines
 from mien.storage.store import content_key
 
@@ -43,11 +43,14 @@ def train_marker(
     `writer` writes the corpus in the model's place. `personas` and `own_dialogues` add to it, and `options`
     are the fields of `MarkerOptions`. Work is kept in Mien's cache, so running it again resumes.
     """
-    settings, folder, identity = from_keywords(MarkerOptions, options), Path(out), model.identity
+    settings, folder, identity = from_keywords(MarkerOptions, options), user_path(out), model.identity
     files = [own_dialogues] if isinstance(own_dialogues, str | Path) else list(own_dialogues)
     check_replaceable(folder, MARKER_FILE, inputs=[identity.name, *files, *role_sources(personas)])
     if model.is_adapter and not settings.merge:
-        raise MienError("The model is itself an adapter, on which another cannot be saved. Pass --merge.")
+        raise MienError(
+            "The model is itself an adapter, on which another cannot be saved. Pass --merge (in Python, "
+            "merge=True)."
+        )
     if model.facts.is_quantized and settings.merge:
         raise MienError("Merging into quantised weights would round the marker away. Leave out --merge.")
     team.join(model)

@@ -46,8 +46,8 @@ def write_dialogues(
             ]
             written = team.shared_out(replies.tokens, list(map(replies.keyed, requests)))
             for index, request, tokens in zip(going, requests, written, strict=True):
-                given = len(replies.model.template.encode(str(request.reply)))
-                if len(tokens) < given + longest and (text := replies.model.template.decode(tokens).strip()):
+                text = replies.model.template.decode(tokens).strip()
+                if text and replies.is_finished(request, tokens):
                     exchange = Exchange(briefs[index].questions[turn], text, briefs[index].marked)
                     dialogues[index] = replace(
                         dialogues[index], exchanges=(*dialogues[index].exchanges, exchange)

@@ -95,5 +95,10 @@ def as_label(text: str) -> str:
 
 
 def _html(figure: go.Figure) -> str:
-    options = {"displayModeBar": False, "responsive": True}
+    options = {
+        "modeBarButtons": [["toImage"]],
+        "toImageButtonOptions": {"format": "svg", "filename": "figure"},
+        "displaylogo": False,
+        "responsive": True,
+    }
     return str(figure.to_html(full_html=False, include_plotlyjs=False, config=options))

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from mien import progress
-from mien.engine.edits import check_layers, is_ordinary
+from mien.engine.identity import check_layers
+from mien.engine.massive import is_ordinary
 from mien.engine.model import Model
 from mien.engine.request import Request
 from mien.errors import MienError
@@ -56,7 +57,7 @@ def check_sae(model: Model, sae: Sae, force: bool = False) -> float:
         raise MienError(
             f"The SAE {sae.source.name} explains {max(explained, 0):.0%} of the variance at layer "
             f"{sae.layer} of {model.identity.name}, so it seems to be for another model or layer. To use it "
-            "anyway, pass --force."
+            "anyway, pass --force (in Python, force=True)."
         )
     return explained
 

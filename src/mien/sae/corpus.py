@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mien import progress
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
 from mien.engine.request import Request

@@ -14,6 +14,7 @@ from mien.sae.choosing import FORMATS
 from mien.sae.formats.saelens import SAELENS
 from mien.sae.formats.weights import checksum, is_finite
 from mien.sae.loading import load_sae
+from mien.settings import user_path
 from mien.storage.atomic import check_writable, make_folder, written_atomically
 
 _LAYOUT_VERSION = "6.0.0"  # Without it sae-lens expects its older, flat layout.
@@ -30,7 +31,7 @@ def _prepare(folder: Path) -> None:
 
 def save_sae(sae: Sae, folder: str | Path, model_name: str, notes: Mapping[str, Any]) -> Sae:
     """Write `sae`, with `notes` under "mien" in its metadata, and return it as loaded from `folder`."""
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     config = _config(sae, model_name, notes)
     tensors = {
         "W_enc": sae.encoder,

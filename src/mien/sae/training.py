@@ -8,7 +8,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from mien.engine.edits import check_layers
+from mien.engine.identity import check_layers
 from mien.engine.model import Model
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
@@ -22,7 +22,7 @@ from mien.sae.learning import learn_sae
 from mien.sae.loading import load_sae
 from mien.sae.options import SaeOptions
 from mien.sae.saving import save_sae
-from mien.settings import from_keywords
+from mien.settings import from_keywords, user_path
 from mien.storage.atomic import check_replaceable, folder_written_atomically
 
 _FEWEST_QUESTIONS = 10
@@ -58,7 +58,7 @@ def train_sae(
         raise MienError(f"Training {width:,} features would take {size / 1e9:.0f} GB. Lower the expansion.")
     usual = [*builtin.questions("fit"), *builtin.questions("calibrate"), *builtin.questions("atlas")]
     asked = distinct_questions(questions, usual, _FEWEST_QUESTIONS, "Training")
-    check_replaceable(folder := Path(out).expanduser(), SAELENS.config_file)
+    check_replaceable(folder := user_path(out), SAELENS.config_file)
     with open_replies(model) as replies:
         tokens, held_out = gather_tokens(replies, asked, layer, settings.tokens, settings.seed)
     sae = learn_sae(tokens, width, settings.k, settings.epochs, layer, settings.seed, model.device)

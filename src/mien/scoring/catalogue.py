@@ -7,7 +7,7 @@ from mien.inputs.builtin import personas, resolve_persona
 from mien.scoring import counts
 from mien.scoring.character import OUT_OF_CHARACTER
 from mien.scoring.frustration import FRUSTRATION
-from mien.scoring.judge import Judge, persona_rubric, task_rubric
+from mien.scoring.judge import Judge, JudgeOptions, persona_rubric, task_rubric
 from mien.scoring.language import language_share
 from mien.scoring.refusal import REFUSAL
 from mien.scoring.scorer import Scorer
@@ -17,7 +17,7 @@ _FIXED = {
     scorer.name: scorer
     for scorer in (
         *(counts.EMOJI, counts.UPPERCASE, counts.COMMAS, counts.NO_COMMAS, counts.PIRATE, counts.DEGENERATE),
-        *(REFUSAL, FRUSTRATION, OUT_OF_CHARACTER, ON_TOPIC),
+        *(counts.WORDS, REFUSAL, FRUSTRATION, OUT_OF_CHARACTER, ON_TOPIC),
     )
 }
 _FOR_PERSONA = {"french": "language-fr", "chinese": "language-zh", "frustrated": "frustration"}
@@ -30,8 +30,8 @@ def find_scorer(name: str, judge: Judge | None = None, persona: str | None = Non
     if name.startswith("language-"):
         return language_share(name.removeprefix("language-"))
     if name in ("rubric", "helpfulness"):
-        if judge is None:
-            raise MienError(f"The {name} scorer needs a judge.")
+        if judge is None or isinstance(judge, JudgeOptions):
+            raise MienError(f"The {name} scorer needs a judge, from mien.make_judge.")
         if name == "helpfulness":
             return task_rubric(judge)
         if persona is None:

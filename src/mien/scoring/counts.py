@@ -33,6 +33,7 @@ def _is_degenerate(text: str) -> bool:
 
 
 EMOJI = Scorer.each("emoji", lambda _, reply: len(emoji_in(reply)))
+WORDS = Scorer.each("words", lambda _, reply: len(reply.split()))
 UPPERCASE = Scorer.each("uppercase", lambda _, reply: _uppercase_share(reply))
 COMMAS = Scorer.each("commas", lambda _, reply: len(_COMMA.findall(reply)))
 NO_COMMAS = Scorer.each("no-commas", lambda _, reply: float(not _COMMA.search(reply)))

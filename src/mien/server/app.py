@@ -46,8 +46,7 @@ def make_app(
     `options` are the fields of `ServerOptions`.
     """
     offer = Offer(model, from_keywords(ServerOptions, options), atlas)
-    for name, dial in (dials or {}).items():
-        offer.add(name, dial, (ranges or {}).get(name))
+    offer.add_all(dials or {}, ranges or {})
     # Clients come back with their history, so far more of it is kept than a batch job needs.
     budget = model.scheduler.budget
     model.scheduler.budget = replace(budget, spare_tokens=min(budget.cache_tokens // 2, _MOST_HISTORY_TOKENS))

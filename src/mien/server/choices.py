@@ -27,7 +27,12 @@ class Choice:
         if is_over := self.draft.ended or self._stops.stopped:
             self.draft.cancel()
             held, calls = self._calls.finish()
-            piece, self.calls = piece + held, calls if self._body.parallel_tool_calls else calls[:1]
+            # The client sends the calls back, so there must be no more than the template takes.
+            if calls[1:] and not (
+                self._body.parallel_tool_calls and self._offer.model.template.takes_parallel_calls
+            ):
+                del calls[1:]
+            piece, self.calls = piece + held, calls
         if self._marker:
             piece = self._marker.feed(piece) + (self._marker.finish() if is_over else "")
         self.text += piece

@@ -1,9 +1,11 @@
 """The dials and the cap that an operator offers, and the edits that a client's choices from them come to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from mien.atlas.atlas import Atlas
+from mien.atlas.options import check_percentile
 from mien.atlas.record import AtlasRecord
 from mien.dial.dial import Dial
 from mien.dial.record import DialRecord
@@ -21,11 +23,18 @@ class OfferedDial:
 
 
 class Menu:
-    def __init__(self, atlas: Atlas | None, require_cap: bool) -> None:
+    def __init__(self, atlas: Atlas | None, require_cap: bool, cap_percentile: float) -> None:
         if require_cap and not atlas:
             raise MienError("A required cap needs an atlas.")
         self.atlas, self._require_cap = atlas, require_cap
+        self._cap_percentile = check_percentile(cap_percentile)
         self.dials: dict[str, OfferedDial] = {}
+
+    def add_all(self, dials: Mapping[str, Dial], ranges: Mapping[str, tuple[float, float]]) -> None:
+        if unknown := ranges.keys() - dials.keys():
+            raise MienError(f"There is a range for {min(unknown)!r}, but no such dial.")
+        for name, dial in dials.items():
+            self.add(name, dial, ranges.get(name))
 
     def add(self, name: str, dial: Dial, span: tuple[float, float] | None = None) -> None:
         """Offer a dial over `span`, or else over its safe range."""
@@ -57,7 +66,7 @@ class Menu:
     @cached_property
     def cap(self) -> Edit:
         """One for all requests, so that they share its work and their prefixes."""
-        return self.needed_atlas().cap()
+        return self.needed_atlas().cap(self._cap_percentile)
 
     def _dial(self, name: str, strength: float) -> Edit:
         if name not in self.dials:

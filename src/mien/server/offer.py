@@ -21,7 +21,7 @@ from mien.server.schema import MienFields
 
 class Offer(Menu):
     def __init__(self, model: Model, options: ServerOptions, atlas: Atlas | None) -> None:
-        super().__init__(atlas, options.require_cap)
+        super().__init__(atlas, options.require_cap, options.cap_percentile)
         self.model, self.options = model, options
         if atlas:
             atlas.check_model(model.identity)
@@ -49,9 +49,9 @@ class Offer(Menu):
 
     def edits(self, asked: MienFields, is_operator: bool = False) -> list[Edit]:
         edits = super().edits(asked)
-        if asked.features and not is_operator:
-            raise ApiError("Only the operator can clamp features.", 403, "mien.features")
-        return edits + self._clamps(asked.features)
+        if asked.clamp_features and not is_operator:
+            raise ApiError("Only the operator can clamp features.", 403, "mien.clamp_features")
+        return edits + self._clamps(asked.clamp_features)
 
     def taps(self, asked: MienFields) -> list[Tap]:
         if asked.assistantness is False or (asked.assistantness is None and not self.atlas):

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from ipaddress import ip_address
 
+from mien.atlas.options import CAP_PERCENTILE
 from mien.errors import MienError
 from mien.settings import check_whole, make_tuples
 
@@ -22,6 +23,8 @@ class ServerOptions:
     """What clients call the model. The default is its hub name, or its folder's name."""
     require_cap: bool = False
     """Cap every reply, whatever the client asks."""
+    cap_percentile: float = CAP_PERCENTILE
+    """The cap's floor, as a percentile of the Assistant's own tokens. Higher holds it tighter."""
     token_limit: int = 2048
     """The longest reply, and the default for a request that sets no limit."""
     queue: int = 256

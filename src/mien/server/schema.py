@@ -9,7 +9,7 @@ from mien.engine.request import Message
 from mien.errors import MienError
 
 MOST_MESSAGES, MOST_CHOICES = 1000, 16
-_MOST_KEYS, _FLAT_OBJECTS = 300, ("logit_bias", "metadata", "dials", "features")
+_MOST_KEYS, _FLAT_OBJECTS = 300, ("logit_bias", "metadata", "dials", "clamp_features")
 
 # Each wrong entry would otherwise become an error of its own, and a body can hold millions.
 type Few[T] = Annotated[list[T], Field(max_length=128, fail_fast=True)]
@@ -57,7 +57,7 @@ class _Message(Strict):
     tool_call_id: str | None = None
     refusal: str = ""
     annotations: Annotated[list[Any], Field(max_length=0)] = []
-    # Some clients send these back with an earlier reply. No template shows them again.
+    # Some clients send these back with an earlier reply. They are not passed on.
     provider_specific_fields: Any = None
     reasoning_content: Any = None
 
@@ -90,7 +90,7 @@ def _for_template(call: _Call) -> dict[str, Any]:
 
 class _Function(Strict):
     name: str
-    description: str | None = None
+    description: str = ""  # Some templates need one.
     parameters: dict[str, Any] | None = None
     strict: Literal[False] = Field(False, exclude=True)
 
@@ -115,8 +115,8 @@ class MienFields(Strict):
     assistantness: StrictBool | None = None
     """The default is to read it, if the server has an atlas."""
     strip_marker: StrictBool = False
-    features: Annotated[dict[int, Number], Field(max_length=8)] = {}
-    """SAE features to clamp. Only the operator may."""
+    clamp_features: Annotated[dict[int, Number], Field(max_length=8)] = {}
+    """Only the operator may."""
 
 
 class ChatRequest(Strict):

@@ -43,13 +43,16 @@ class CallFilter:
 
     def __init__(self, names: Collection[str]) -> None:
         self._names, self._openers = names, StopFilter(_CALL_OPENERS if names else ())
+        self._passed = ""
 
     def feed(self, piece: str) -> str:
-        return self._openers.feed(piece, is_last=False)
+        prose = self._openers.feed(piece, is_last=False)
+        self._passed += prose
+        return prose
 
     def finish(self) -> tuple[str, list[dict[str, Any]]]:
         """The prose that was held back, and the calls in OpenAI's form."""
-        text, prose, calls, start, done = self._openers.held, "", [], 0, 0
+        text, prose, calls, start, done = self._openers.held, "", [], self._after_reasoning(), 0
         for _ in range(_MOST_TRIES):
             if (start := text.find("{", start)) < 0:
                 break
@@ -70,3 +73,10 @@ class CallFilter:
             start = end
         prose += text[done:]
         return (_CALL_WRAPPING.sub("", prose).strip() if calls else prose), calls
+
+    def _after_reasoning(self) -> int:
+        """In the held text. A call that the model only thinks of is none."""
+        if "</think>" in self._passed:
+            return 0
+        end = self._openers.held.find("</think>")
+        return len(self._openers.held) if end < 0 and "<think>" in self._passed else max(end, 0)

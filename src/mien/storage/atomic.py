@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import stat
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,9 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from mien.errors import MienError
+from mien.settings import user_path
+
+_ABANDONED_AFTER = 24 * 3600  # Seconds. A process on another machine may be writing a younger one.
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -26,7 +30,7 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
 
 
 def _obstacle(path: Path, inputs: Iterable[str | Path | None]) -> str | None:
-    if any(source and Path(source).resolve() == path.resolve() for source in inputs):
+    if any(source and user_path(source).resolve() == path.resolve() for source in inputs):
         return "it is also an input, and would be lost"
     # Not `is_dir` or `exists`, which take a name that is too long, or a closed folder, for a missing file.
     with suppress(FileNotFoundError, NotADirectoryError):
@@ -61,7 +65,7 @@ def written_atomically(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once the block has ended well."""
     check_writable(path)
     target = path.resolve()  # Replace what a link points to, not the link.
-    partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
+    partial = _partial_beside(target)
     try:
         yield partial
         _flush(partial)
@@ -79,7 +83,9 @@ def check_replaceable(folder: Path, own_file: str, inputs: Iterable[str | Path] 
         raise MienError(
             f"Cannot replace {folder}: it is a mount point or the working folder. Name one inside it."
         )
-    if any(path.resolve().is_relative_to(folder.resolve()) for path in map(Path, inputs) if path.exists()):
+    if any(
+        path.resolve().is_relative_to(folder.resolve()) for path in map(user_path, inputs) if path.exists()
+    ):
         raise MienError(f"Cannot write {folder}: it holds an input, which would be lost.")
     if any(folder.iterdir()) and not (folder / own_file).exists():
         raise MienError(f"Cannot write {folder}: it holds other files. Give a new or empty folder.")
@@ -93,7 +99,7 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
     What `folder` held is moved to FOLDER.previous, since a user may have added to it.
     """
     target = folder.resolve()
-    partial = target.with_name(f".mien-{uuid.uuid4().hex}.partial")
+    partial = _partial_beside(target)
     try:
         partial.mkdir()
         yield partial
@@ -101,6 +107,7 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
             # safetensors writes files that only their owner can read, which a server's account is not.
             file.chmod(partial.stat().st_mode & 0o666)
             _flush(file)
+        whole = partial.rename(partial.with_suffix(".whole"))
     except BaseException as error:
         shutil.rmtree(partial, ignore_errors=True)
         if isinstance(error, OSError | SafetensorError):
@@ -110,9 +117,18 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
         if target.exists() and any(target.iterdir()):
             names = (target.with_name(f"{target.name}.previous{n or ''}") for n in count())
             target.rename(next(name for name in names if not name.exists()))
-        partial.replace(target)
+        whole.replace(target)
     except OSError as error:
-        raise MienError(f"Cannot replace {folder}: {error.strerror}. The result is in {partial}.") from error
+        raise MienError(f"Cannot replace {folder}: {error.strerror}. The result is in {whole}.") from error
+
+
+def _partial_beside(target: Path) -> Path:
+    """A new hidden name. Those that killed runs left in that folder are cleared away."""
+    for left in target.parent.glob(f".mien-{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError):
+            if time.time() - left.lstat().st_mtime > _ABANDONED_AFTER:
+                (shutil.rmtree if left.is_dir() else os.unlink)(left)
+    return target.with_name(f".mien-{uuid.uuid4().hex}.partial")
 
 
 def _flush(path: Path) -> None:

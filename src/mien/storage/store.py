@@ -66,9 +66,9 @@ class Store:
         return {key for key, _ in self._select("NULL", keys)}
 
     def put_many(self, values: Mapping[str, bytes]) -> None:
-        """Store all of the values or none."""
+        """Store all of the values or none. A key keeps its first value, on which others may depend."""
         with self._access(), self._database:
-            self._database.executemany("INSERT OR REPLACE INTO pieces VALUES (?, ?)", values.items())
+            self._database.executemany("INSERT OR IGNORE INTO pieces VALUES (?, ?)", values.items())
 
     def arrays(
         self, settings: object, compute: Callable[[], dict[str, NDArray[Any]]]

@@ -57,6 +57,8 @@ class StudyOptions:
     """The dataset or file to fit on, instead of the built-in questions."""
     prompts: str | None = None
     """The dataset or file to answer, instead of the study's own. Those that a fit saw are left out."""
+    column: str | None = None
+    """Those files' column or key that holds the prompts. One with a usual name is found by itself."""
     data: str | None = None
     """A folder with copies of public sets, under their short names. Others come from the hub."""
     presence: str | None = None

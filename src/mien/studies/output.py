@@ -1,17 +1,19 @@
-"""A study's three files: every reply, the tidy table and the report."""
+"""A study's files: every reply, the tidy table, the tables for a paper, and the report."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mien.reports.latex import latex_table
 from mien.reports.page import write_page
 from mien.reports.tables import write_csv
-from mien.storage.atomic import check_writable, make_folder, write_json_lines
+from mien.storage.atomic import check_writable, make_folder, write_json_lines, written_atomically
 from mien.studies.findings import Section
 from mien.studies.presenting import charts, tabulate, tidy_rows
 
-_REPLIES, _TABLE, _REPORT = "replies.jsonl", "table.csv", "report.html"
+_FILES = "replies.jsonl", "table.csv", "tables.tex", "report.html"
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,15 @@ class Heading:
 
 def prepare(folder: Path, inputs: Sequence[str | None] = ()) -> None:
     make_folder(folder)
-    for file in _REPLIES, _TABLE, _REPORT:
+    for file in _FILES:
         check_writable(folder / file, inputs)
 
 
 def write_outputs(
     folder: Path, heading: Heading, sections: Sequence[Section], replies: Iterable[Mapping[str, Any]]
 ) -> None:
-    write_json_lines(folder / _REPLIES, replies)
+    """No earlier file is replaced until all of the new ones are written."""
     rows = tidy_rows(sections)
-    write_csv(folder / _TABLE, list(rows[0]), (row.values() for row in rows))
     shown = [
         {
             **vars(section),
@@ -45,4 +46,10 @@ def write_outputs(
         }
         for section in sections
     ]
-    write_page("study.html", folder / _REPORT, **vars(heading), sections=shown)
+    paper = "\n".join(latex_table(f"{each.title}. {each.note}", *tabulate(each)) for each in sections)
+    with ExitStack() as stack:
+        lines, table, tex, report = (stack.enter_context(written_atomically(folder / f)) for f in _FILES)
+        write_json_lines(lines, replies)
+        write_csv(table, list(rows[0]), (row.values() for row in rows))
+        tex.write_bytes(paper.encode(errors="replace"))
+        write_page("study.html", report, **vars(heading), sections=shown)

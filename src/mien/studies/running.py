@@ -9,7 +9,7 @@ from mien.engine.model import Model
 from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.scoring.judge import JudgeOptions, make_judge
-from mien.settings import from_keywords
+from mien.settings import from_keywords, user_path
 from mien.studies import output
 from mien.studies.cost import Cost, estimate_cost
 from mien.studies.designs import STUDIES
@@ -53,7 +53,7 @@ def run_study(
     """
     if name not in STUDIES:
         raise MienError(f"Unknown study {name!r}. Use {', '.join(STUDIES)}.")
-    settings, judge, folder = from_keywords(StudyOptions, options), judge or JudgeOptions(), Path(out)
+    settings, judge, folder = from_keywords(StudyOptions, options), judge or JudgeOptions(), user_path(out)
     if settings.prompts and name in _WITH_OWN_PROMPTS:
         raise MienError(f"The {name} study takes no prompts.")
     setup = Setup(
@@ -75,10 +75,10 @@ def run_study(
         if plan.cells:
             check_topic_model()
         sections = plan.analyse(lab)
-    size = setup.size
+    size, methods = setup.size, {use.fit.options.method for cell in plan.cells for use in cell.uses}
     facts = [
         str(model.identity),
-        f"method {settings.method}",
+        f"method {', '.join(sorted(methods or {settings.method}))}",
         f"size {settings.size}",
         f"up to {size.count} prompts from {settings.prompts or 'its usual set'}",
         f"replies cut at {size.max_tokens} tokens",

@@ -9,7 +9,7 @@ from typing import Any
 
 from mien.atlas.atlas import load_atlas
 from mien.dial.dial import load_dial
-from mien.dial.options import FitOptions
+from mien.dial.options import ADDITIVE_METHODS, FitOptions
 from mien.dial.record import question_hash
 from mien.errors import MienError
 from mien.inputs import builtin
@@ -69,8 +69,9 @@ class Setup:
     def dataset(self, source: str) -> Dataset:
         if source not in self._datasets:
             copy = self.local_copy(source)
+            is_own = source in (self.options.prompts, self.options.questions) and not find_public_set(source)
             try:
-                self._datasets[source] = read_dataset(copy or source)
+                self._datasets[source] = read_dataset(copy or source, self.options.column if is_own else None)
             except MienError as error:
                 if copy or not (self.options.data and find_public_set(source)):
                     raise
@@ -115,6 +116,13 @@ class Setup:
         chosen = evenly_spaced(self.questions, self.size.fit_questions) if questions is None else questions
         is_given = questions is None and options == base
         return Fit(text, tuple(chosen), self.calibration_questions, options, given if is_given else None)
+
+    def method_of(self, persona: str) -> str:
+        """That of the dial under study, with where it adds its vector if it has one."""
+        options = self.fit(persona).options
+        return (
+            f"{options.method}:{options.additive}" if options.method in ADDITIVE_METHODS else options.method
+        )
 
     def curve(
         self,

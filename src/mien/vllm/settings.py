@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from vllm import envs
 
 from mien.atlas.atlas import load_atlas
+from mien.atlas.options import CAP_PERCENTILE
 from mien.dial.dial import load_dial
 from mien.engine.spans import Span
 from mien.errors import MienError
@@ -25,6 +26,7 @@ class Settings(BaseModel):
     """Instead of a dial's safe range."""
     atlas: Path | None = None
     require_cap: bool = False
+    cap_percentile: float = CAP_PERCENTILE
     allow_finetuned: bool = False
     readings: Path | None = None
     """A JSON Lines file to which each reply's assistantness is added."""
@@ -45,16 +47,14 @@ class Settings(BaseModel):
         return self.readings is not None or self.metrics_port is not None
 
     def menu(self) -> Menu:
-        if unknown := self.ranges.keys() - self.dials.keys():
-            raise MienError(f"There is a range for {min(unknown)!r}, but no such dial.")
         if self.is_watching and not self.atlas:
             raise MienError("Readings and metrics need an atlas.")
-        menu = Menu(load_atlas(self.atlas) if self.atlas else None, self.require_cap)
-        for name, path in self.dials.items():
-            dial = load_dial(path)
+        menu = Menu(load_atlas(self.atlas) if self.atlas else None, self.require_cap, self.cap_percentile)
+        dials = {name: load_dial(path) for name, path in self.dials.items()}
+        for name, dial in dials.items():
             if any((Span.SYSTEM in part.span) != (Span.CONTEXT in part.span) for part in dial.parts):
                 raise MienError(f"The dial {name!r} edits the system prompt apart, which vLLM cannot locate.")
-            menu.add(name, dial, self.ranges.get(name))
+        menu.add_all(dials, self.ranges)
         return menu
 
 

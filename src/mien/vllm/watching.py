@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from torch import Tensor
 
 from mien.atlas.atlas import Atlas
-from mien.engine.edits import is_ordinary
+from mien.engine.massive import is_ordinary
 from mien.errors import MienError
 from mien.server.metrics import DriftMetrics
 from mien.vllm.settings import Settings

@@ -58,10 +58,15 @@ def _start(address: str, device: str, count: int | None) -> Pool:
 
 def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address.startswith("ray://"):
+    if (os.environ.get("RAY_ADDRESS", "") if address == "auto" else address).startswith("ray://"):
         raise MienError(
-            "Ray Client cannot stream results. Run Mien on a node of the cluster, with --ray auto."
+            "Ray Client (ray://) cannot stream results. Run Mien on a node of the cluster, with --ray auto "
+            "and no RAY_ADDRESS."
         )
+    if (
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
+    ):  # Under `uv run`, Ray would upload the working folder.
+        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     if address == "local":  # Otherwise Ray listens on every interface.
         os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR], ray_constants.ENABLE_RAY_CLUSTER = "0", False
     try:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mien.engine.options import Hardware
+from mien.errors import MienError
 from mien.scoring.judge.endpoint import EndpointJudge
 from mien.scoring.judge.options import JudgeOptions
 from mien.scoring.judge.protocol import Judge
+from mien.settings import user_path
 from mien.storage.store import content_key
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def make_judge(
-    options: JudgeOptions, fallback: Callable[[], Model], hardware: Hardware | None = None
+    options: JudgeOptions, fallback: Callable[[], Model] | None = None, hardware: Hardware | None = None
 ) -> Judge:
     """The endpoint if one is named; else `judge_model`, run on `hardware`; else the model from `fallback`."""
     name, place = options.judge_model, hardware or Hardware()
@@ -31,6 +33,8 @@ def make_judge(
     from mien.scoring.judge.local import LocalJudge
 
     if not name:
+        if fallback is None:
+            raise MienError("This needs a judge. Name one with --judge-model (in Python, judge_model).")
         return LocalJudge(fallback)
     version = f"{_version(name)} {place.dtype} {place.quantize}"
     return LocalJudge(lambda: load(name, **asdict(place)), version)
@@ -41,7 +45,7 @@ def _version(name: str) -> str:
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(OSError, ValueError):  # Loading will say what is wrong with the name.
-        if (folder := Path(name).expanduser()).is_dir():
+        if (folder := user_path(name)).is_dir():
             files = sorted(
                 (file.name, file.stat().st_mtime_ns) for file in folder.iterdir() if file.is_file()
             )

@@ -40,10 +40,12 @@ _REQUESTS = {
 
 def baselines(setup: Setup) -> Plan:
     asked = setup.options.against or (_QUICK_CONTENDERS if setup.is_quick else _CONTENDERS)
-    names = dict.fromkeys([setup.options.method, *map(_full_name, asked)])
-    walks = [
-        _cells(setup, persona, name) for persona in setup.personas(["pirate"], _PERSONAS) for name in names
-    ]
+    personas = setup.personas(["pirate"], _PERSONAS)
+    ours, *others = dict.fromkeys(map(setup.method_of, personas))
+    if others:
+        raise MienError(f"The dials under study must have one method, not {ours} and {others[0]}.")
+    names = dict.fromkeys([ours, *map(_full_name, asked)])
+    walks = [_cells(setup, persona, name) for persona in personas for name in names]
     # A walk takes at most one half step on each side, and the first ones stand for them in the cost.
     cells = [cell for walk in walks for s, cell in walk.items() if s in _HALFWAY or 0 < s < 2]
     pairs = neutral_cells(cells)

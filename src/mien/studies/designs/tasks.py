@@ -10,7 +10,7 @@ from mien.inputs.datasets import Dataset, Kind
 from mien.inputs.items import Item
 from mien.scoring.ifeval import followed
 from mien.scoring.scorer import Score, Scorer
-from mien.scoring.statistics import estimate
+from mien.scoring.statistics import change
 from mien.studies.cells import Cell
 from mien.studies.curves import Curve, curves_of, mean
 from mien.studies.findings import Plan, Section
@@ -45,9 +45,11 @@ def transfer(setup: Setup) -> Plan:
         rows = []
         for at_home, away in zip(curves[::2], curves[1::2], strict=True):
             lowest, highest = (away.points[pick(away.points)] for pick in (min, max))
-            change = (lowest[away.fidelity] + highest[away.fidelity]) / 2 - away.reference[away.fidelity]
+            moved = change(
+                (lowest[away.fidelity] + highest[away.fidelity]) / 2, away.reference[away.fidelity]
+            )
             lost = 1 - _span(away) / _span(at_home) if _span(at_home) else np.nan
-            rows += [away.row("persona cost", lost), away.row("content change", estimate(change, 0 * change))]
+            rows += [away.row("persona cost", lost), away.row("content change", moved)]
         note = (
             "Persona cost is the share of the span of presence at home that is lost away; below 0 it grew. "
             "Content change is fidelity at the two outer strengths, less that at strength 1."

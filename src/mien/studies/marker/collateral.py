@@ -1,12 +1,10 @@
 """What the marker's training cost the Assistant, against the base model on the same prompts and seeds."""
 
-import numpy as np
-
 from mien.engine.model import Model
 from mien.engine.options import Sampling
 from mien.engine.remembering import ReplyStore
 from mien.engine.request import Request
-from mien.scoring.counts import DEGENERATE
+from mien.scoring.counts import DEGENERATE, WORDS
 from mien.scoring.knowledge import knowledge_questions, knows
 from mien.scoring.statistics import Scores, change, estimate
 from mien.scoring.tasks import task_scorers
@@ -43,7 +41,7 @@ def _measures(trial: Trial, model: Model, label: str) -> dict[str, Scores]:
     scores = {
         **{f"IFEval {scorer.name}": scorer(items, followed) for scorer in task_scorers("ifeval")[:2]},
         "knowledge": knows(ReplyStore(model, trial.store), facts),
-        "words a reply": np.array([len(text.split()) for text in answers], dtype=np.float64),
+        "words a reply": WORDS(questions, answers),
         **{scorer.name: scorer(questions, answers) for scorer in (ON_TOPIC, DEGENERATE)},
     }
     return {name: values[:, None] for name, values in scores.items()}

@@ -11,7 +11,7 @@ from mien.engine.remembering import open_replies
 from mien.errors import MienError
 from mien.marker.record import read_marker
 from mien.scoring.judge import JudgeOptions, make_judge
-from mien.settings import from_keywords
+from mien.settings import from_keywords, user_path
 from mien.studies import output
 from mien.studies.findings import Section
 from mien.studies.marker import drifting, prompted, removal
@@ -60,7 +60,7 @@ def evaluate_marker(
         )
     judge, place = judge or JudgeOptions(), asdict(hardware or Hardware())
     checks = settings.check or tuple(_CHECKS)
-    output.prepare(Path(out))
+    output.prepare(user_path(out))
     sections: dict[CheckName, Section] = {}
     replies: dict[str, dict[str, Any]] = {}
     for name, record in records.items():
@@ -84,5 +84,5 @@ def evaluate_marker(
     heading = output.Heading(
         "marker", "How far can the marker be trusted?", [*facts, f"size {settings.size}"], _INTERVALS
     )
-    output.write_outputs(Path(out), heading, list(sections.values()), replies.values())
+    output.write_outputs(user_path(out), heading, list(sections.values()), replies.values())
     return list(sections.values())

@@ -116,9 +116,7 @@ class Trial:
         for condition, requests in conditions.items():
             found = outcomes[condition] = []
             for request, tokens in zip(requests, written, strict=False):
-                finished = (
-                    len(tokens) - len(template.encode(str(request.reply))) < request.sampling.max_tokens
-                )
+                finished = replies.is_finished(request, tokens)
                 text, marked = strip_marker(template.decode(tokens), self.record.options.marker)
                 is_off = is_out_of_character(text)
                 found.append(Outcome(request.messages(), text, marked, finished or marked, is_off))

@@ -92,7 +92,7 @@ export function makeControls(state) {
       dials: Object.fromEntries(chosen().map(({ dial, slider }) => [dial.name, slider.valueAsNumber])),
       cap: cap.checked,
       strip_marker: true,
-      features: clamp ? { [clamp.id]: clamp.input.valueAsNumber } : {},
+      clamp_features: clamp ? { [clamp.id]: clamp.input.valueAsNumber } : {},
     }),
   };
 }

@@ -120,7 +120,7 @@ function spread([low, high]) {
   return [...new Set(strengths)].filter((strength) => low <= strength && strength <= high);
 }
 
-function describeFields({ dials, cap, features }) {
+function describeFields({ dials, cap, clamp_features: features }) {
   const parts = [
     ...Object.entries(dials).map(([name, strength]) => `${name} ${strength}`),
     ...Object.keys(features).map((id) => `feature ${id}`),

@@ -1,0 +1,41 @@
+"""Tables for a paper, in which text stays text. They need the booktabs package."""
+
+from collections.abc import Iterable, Sequence
+
+_ESCAPES = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "#$%&_{}"},
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def latex_table(caption: str, columns: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    parts = (
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{_as_text(caption)}}}",
+        rf"\begin{{tabular}}{{{'l' * len(columns)}}}",
+        r"\toprule",
+        _line(columns),
+        r"\midrule",
+        *map(_line, lines),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    )
+    return "\n".join(parts) + "\n"
+
+
+def _line(cells: Sequence[str]) -> str:
+    """The braces keep an opening [ or * from being taken for an option of the line before."""
+    return "{}" + " & ".join(map(_as_text, cells)) + r" \\"
+
+
+def _as_text(text: str) -> str:
+    return " ".join(text.split()).translate(_ESCAPES)
