@@ -39,6 +39,7 @@ bench: .venv/installed .venv-repeng/installed .venv-steering-vectors/installed .
 ifdef HAS_GPU
 	$(BIN)/python -m benchmarks.gpu_speed
 else
+	$(BIN)/python -m benchmarks.engine_limits
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.atlas_speed
 	$(BIN)/python -m benchmarks.marker_speed

@@ -14,8 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import mien
 from benchmarks import pages
-from benchmarks.ours import peak_bytes
-from benchmarks.workload import MODEL, TEMPERATURES, TOP_P, seconds
+from benchmarks.workload import MODEL, TEMPERATURES, TOP_P, peak_bytes, seconds
 from mien.atlas.gathering import Gatherer
 from mien.atlas.options import AtlasOptions
 from mien.engine.conversing import Chat

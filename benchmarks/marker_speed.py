@@ -11,7 +11,7 @@ from statistics import fmean
 
 import mien
 from benchmarks import pages
-from benchmarks.workload import MODEL, seconds
+from benchmarks.workload import MODEL, dtype_name, seconds
 from mien.engine.remembering import open_replies
 from mien.marker.corpus import Corpus, check_rare
 from mien.marker.examples import marker_tokens
@@ -81,7 +81,7 @@ def trl_epochs(marker: Path, out: Path, dtype: str, rate: float) -> Iterator[flo
 
 def main() -> None:
     model = mien.load(MODEL)
-    cases, dtype = _held_out(model), str(model.dtype).removeprefix("torch.")
+    cases, dtype = _held_out(model), dtype_name(model.dtype)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MIEN_CACHE"], ours, theirs = folder, Path(folder, "ours"), Path(folder, "theirs")
         with open_replies(model) as replies:  # Writing the corpus is not timed.

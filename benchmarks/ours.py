@@ -1,7 +1,6 @@
 """Time one part of Mien in a fresh process: `python -m benchmarks.ours PART`."""
 
 import json
-import resource
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import mien
 from benchmarks.literal import literal_subspace
-from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, Workload, seconds
+from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, Workload, peak_bytes, seconds
 from mien.dial.contrast import Contrast
 from mien.dial.options import FitOptions
 from mien.dial.solver import find_subspace
@@ -30,10 +29,6 @@ _MANY_QUESTIONS = 3500
 def _load(workload: Workload) -> mien.Model:
     dtype: Any = workload.dtype
     return mien.load(MODEL, device=workload.device, dtype=dtype, cuda_graphs=workload.device == "cuda")
-
-
-def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def subspaces(workload: Workload) -> dict[str, float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.workload import dtype_name
 from mien.storage.atomic import write_atomically
 
 _DOCS = Path(__file__).parents[1] / "docs"
@@ -29,6 +30,6 @@ def machine(dtype: object) -> str:
     name = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     return (
         f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} cores, "
-        f"{torch.backends.cpu.get_cpu_capability()}; {str(dtype).removeprefix('torch.')}; "
+        f"{torch.backends.cpu.get_cpu_capability()}; {dtype_name(dtype)}; "
         f"torch {version('torch')}, transformers {version('transformers')}"
     )

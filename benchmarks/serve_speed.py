@@ -17,10 +17,10 @@ import openai
 
 import mien
 from benchmarks import pages
-from benchmarks.llama_cpp import write_model
+from benchmarks.gguf_model import write_model
 from benchmarks.servers import serving
 from benchmarks.steering_cost import steering_costs
-from benchmarks.workload import MODEL, STRENGTHS, TOKENS
+from benchmarks.workload import MODEL, STRENGTHS, TOKENS, dtype_name
 
 _CLIENTS = 1, 16
 _ROUNDS = {1: 5, 16: 3}  # In each, every client gets one reply.
@@ -127,7 +127,7 @@ def main() -> None:
     if not shutil.which(_LLAMA):
         sys.exit(f"Put llama.cpp's {_LLAMA} on the PATH.")
     model = mien.load(MODEL)
-    dtype = str(model.dtype).removeprefix("torch.")
+    dtype = dtype_name(model.dtype)
     with tempfile.TemporaryDirectory() as folder:
         dial, atlas, weights = (Path(folder, name) for name in ("pirate.dial", "atlas", "model.gguf"))
         mien.fit_dial(model, "pirate").save(dial)

@@ -12,7 +12,7 @@ import torch
 
 import mien
 from benchmarks import pages
-from benchmarks.workload import Workload
+from benchmarks.workload import Workload, dtype_name
 from mien.engine.hardware import choose_device, choose_dtype
 from mien.inputs.builtin import NEUTRAL
 
@@ -98,7 +98,7 @@ def default_workload(folder: Path) -> Workload:
     device = choose_device("cuda" if torch.cuda.is_available() else "cpu")
     return Workload(
         device=str(device),
-        dtype=str(choose_dtype("auto", device)).removeprefix("torch."),
+        dtype=dtype_name(choose_dtype("auto", device)),
         persona=mien.personas()["pirate"],
         further_persona=mien.personas()["french"],
         neutral=NEUTRAL,

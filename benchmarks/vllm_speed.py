@@ -14,7 +14,7 @@ from statistics import median, quantiles
 
 import mien
 from benchmarks import pages
-from benchmarks.workload import MODEL, STRENGTHS, seconds
+from benchmarks.workload import MODEL, STRENGTHS, dtype_name, seconds
 from mien.engine.hardware import choose_device, choose_dtype
 
 _REQUESTS, _TOKENS, _ROUNDS, _RATE = 16, 32, 25, "tokens a second:"
@@ -36,7 +36,7 @@ def take_turns(dial: str) -> None:
     )
     llm = LLM(
         MODEL,
-        dtype=str(choose_dtype("auto", choose_device("auto"))).removeprefix("torch."),
+        dtype=dtype_name(choose_dtype("auto", choose_device("auto"))),
         max_model_len=256,
         max_num_seqs=_REQUESTS,
         additional_config=settings,
