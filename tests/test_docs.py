@@ -39,7 +39,7 @@ def test_the_api_reference_has_every_public_name():
 def test_every_relative_link_leads_to_a_file_and_its_heading():
     broken = [
         f"{page.relative_to(ROOT)}: {link}"
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
         for link in relative_links_of(page)
         if not leads_somewhere(page, link)
     ]
