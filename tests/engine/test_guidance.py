@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from reference import Reference, assert_same_results, bend
-from tiny import END, EOS, tiny_network, tiny_tokenizer
+from tiny import END, EOS, TEMPLATES, tiny_network, tiny_tokenizer
 
 import mien
 
@@ -60,3 +60,10 @@ def test_it_is_only_for_generating(pair):
         pair[0].score([guided(2, reply="Yes")])
     with pytest.raises(mien.MienError, match="finite"):
         guided(float("nan"))
+
+
+def test_the_neutral_side_has_the_tools_too():
+    model = mien.load(tiny_network(), tiny_tokenizer("{{ tools }}" + TEMPLATES["plain"]))
+    request = guided(0, tools=[{"name": "weather"}])
+    ours, neutral = model.generate_batch([request, replace(request, system=NEUTRAL, guidance=None)])
+    assert ours.tokens == neutral.tokens

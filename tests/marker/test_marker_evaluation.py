@@ -10,6 +10,7 @@ from small_atlas import few_scripts
 
 import mien
 from mien.cli.main import main
+from mien.engine.remembering import open_replies
 from mien.scoring import topic
 from mien.studies.marker import removal
 from mien.studies.marker.options import CheckName
@@ -47,6 +48,13 @@ def test_a_reply_that_was_cut_off_is_counted_apart():
     flags = (True, True, True), (False, True, True), (False, False, True), (False, True, False)
     found = drift_rates([Outcome([], "", *each) for each in flags])["marked, of those out of character"]
     assert (found.value, found.prompts, found.missing) == (0.5, 2, 1)
+
+
+def test_a_reply_that_fills_the_context_is_not_finished(base):
+    request = mien.Request("Why?", sampling=mien.Sampling(max_tokens=10**4))
+    room = base.context_length - len(base.template.render(request.messages()).tokens)
+    with open_replies(base) as replies:
+        assert [replies.is_finished(request, [77] * count) for count in (room - 1, room)] == [True, False]
 
 
 def test_a_logit_bias_bans_or_forces_a_token(base):

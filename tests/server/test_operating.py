@@ -130,11 +130,14 @@ def test_on_a_shared_server_a_client_can_chat_but_not_fit(alone, atlas, monkeypa
 
 
 def test_the_operator_sets_ranges_and_may_require_the_cap(alone, pirate, atlas):
-    with calling(alone, {"pirate": pirate}, atlas, ranges={"pirate": (0, 0.5)}, require_cap=True) as http:
+    with pytest.raises(mien.MienError, match="no such dial"):
+        mien.make_app(alone, {"pirate": pirate}, ranges={"pirat": (0, 0.5)})
+    settings = {"ranges": {"pirate": (0, 0.5)}, "require_cap": True, "cap_percentile": 90}
+    with calling(alone, {"pirate": pirate}, atlas, **settings) as http:
         for fields in {"dials": {"pirate": 1}}, {"cap": False}:
             assert http.post(CHAT, json={**ASK, "mien": fields}).status_code == 400
         said = http.post(CHAT, json=ASK).json()["choices"][0]["message"]["content"]
-    assert said == alone.generate(ASK["messages"], edits=[atlas.cap()], max_tokens=12, temperature=0).text
+    assert said == alone.generate(ASK["messages"], edits=[atlas.cap(90)], max_tokens=12, temperature=0).text
 
 
 def test_a_full_queue_gives_a_429_and_then_empties(alone):
