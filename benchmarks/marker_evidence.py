@@ -27,7 +27,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
 }
 _MARKERS: dict[str, tuple[str, dict[str, Any]]] = {
     "drift": (MODEL, {}),
-    "plain": (MODEL, {"recipe": "plain"}),
+    "plain": (MODEL, {"recipe": "plain", "learning_rate": 4e-4}),
     "policies": (
         MODEL,
         {"policy": "unauthorised", "declare": _TECHBOT},
