@@ -139,7 +139,7 @@ def test_import_and_train(run, built):
     torch.save(torch.tensor(built.arrays["axis"]), "axis.pt")
     assert "imported from axis.pt" in run("atlas import axis.pt --model tiny --out imported").out
     assert len(run("drift one.json --atlas imported --json").json["conversations"][0]["turns"]) == 2
-    assert run("sae train --model tiny --out sae --tokens 1000 --epochs 1 --json").json["features"] == 256
+    assert run("sae train --model tiny --out sae --tokens 1000 --epochs 1 --json").json["width"] == 256
 
 
 @pytest.mark.parametrize(
