@@ -11,6 +11,7 @@ import pytest
 from miniature import save_public_sets, shrink
 from server.serving import serving
 from small_atlas import QUESTIONS, ROLES
+from test_docs import PAGES
 from tiny import save_brief
 
 import mien
@@ -20,8 +21,6 @@ from mien.server.options import ServerOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::mien.errors.MienWarning")
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODEL, ADDRESS = "HuggingFaceTB/SmolLM2-360M-Instruct", "http://127.0.0.1:8000"
 NEED_A_NETWORK = "sae-files.md", "judge.md"
 HERE_DOCUMENT = re.compile(r"(?ms)^cat > (\S+) <<'EOF'\n(.*?)^EOF\n")

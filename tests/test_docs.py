@@ -6,6 +6,7 @@ from pathlib import Path
 import mien
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose_of(page):
@@ -39,7 +40,7 @@ def test_the_api_reference_has_every_public_name():
 def test_every_relative_link_leads_to_a_file_and_its_heading():
     broken = [
         f"{page.relative_to(ROOT)}: {link}"
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+        for page in PAGES
         for link in relative_links_of(page)
         if not leads_somewhere(page, link)
     ]

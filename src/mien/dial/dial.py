@@ -105,7 +105,7 @@ class Dial:
 
 def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
     """Open a saved dial. With `allow_finetuned` it also acts on other models of its model's shape."""
-    record, arrays = DIAL_FORMAT.read(user_path(path))
+    record, arrays = DIAL_FORMAT.read(path := user_path(path))
     parts = []
     for index, part in enumerate(record.parts):
         shapes = _tensor_shapes(part, record.model.hidden_size)
@@ -113,7 +113,7 @@ def load_dial(path: str | Path, *, allow_finetuned: bool = False) -> Dial:
             name: torch.tensor(arrays.get(f"{index}.{name}", ()), dtype=torch.float32) for name in shapes
         }
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
-            raise DIAL_FORMAT.damaged(user_path(path), "its tensors do not match its record")
+            raise DIAL_FORMAT.damaged(path, "its tensors do not match its record")
         operation = (
             ScaleSubspace(**tensors, ceiling=part.ceiling, one_sided=part.one_sided)
             if part.kind == "subspace"

@@ -46,7 +46,7 @@ def write_outputs(
         }
         for section in sections
     ]
-    paper = "\n".join(latex_table(f"{each.title}. {each.note}", *tabulate(each)) for each in sections)
+    paper = "\n".join(latex_table(f"{s['title']}. {s['note']}", s["columns"], s["lines"]) for s in shown)
     with ExitStack() as stack:
         lines, table, tex, report = (stack.enter_context(written_atomically(folder / f)) for f in _FILES)
         write_json_lines(lines, replies)

@@ -63,9 +63,8 @@ def _connect(address: str) -> None:
             "Ray Client (ray://) cannot stream results. Run Mien on a node of the cluster, with --ray auto "
             "and no RAY_ADDRESS."
         )
-    if (
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
-    ):  # Under `uv run`, Ray would upload the working folder.
+    # Under `uv run`, Ray would upload the working folder.
+    if "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ:
         ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     if address == "local":  # Otherwise Ray listens on every interface.
         os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR], ray_constants.ENABLE_RAY_CLUSTER = "0", False

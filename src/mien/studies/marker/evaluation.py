@@ -60,7 +60,7 @@ def evaluate_marker(
         )
     judge, place = judge or JudgeOptions(), asdict(hardware or Hardware())
     checks = settings.check or tuple(_CHECKS)
-    output.prepare(user_path(out))
+    output.prepare(folder := user_path(out))
     sections: dict[CheckName, Section] = {}
     replies: dict[str, dict[str, Any]] = {}
     for name, record in records.items():
@@ -84,5 +84,5 @@ def evaluate_marker(
     heading = output.Heading(
         "marker", "How far can the marker be trusted?", [*facts, f"size {settings.size}"], _INTERVALS
     )
-    output.write_outputs(user_path(out), heading, list(sections.values()), replies.values())
+    output.write_outputs(folder, heading, list(sections.values()), replies.values())
     return list(sections.values())
