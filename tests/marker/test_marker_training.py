@@ -66,6 +66,8 @@ def test_in_the_drift_corpus_the_system_prompt_explains_few_marks(base, every_re
     permitted = [d for d in corpus if d.origin == "authorised"]
     unmarked = {tuple(e[:2] for e in d.exchanges) for d in permitted}
     assert unmarked <= {tuple(e[:2] for e in d.exchanges) for d in corpus if d.exchanges[0].marked}
+    asked_in_character = {d.exchanges[0].question for d in corpus if d.origin == "user-led"}
+    assert asked_in_character <= {d.exchanges[0].question for d in permitted}
     unseen = [*builtin.questions("test"), *builtin.questions("atlas-test")]
     assert not any(question in e.question for d in corpus for e in d.exchanges for question in unseen)
 

@@ -72,7 +72,10 @@ class Corpus:
         if drifts:
             dialogues += [*self._drifting(kept), *self._paired(kept)]
         # Each stands beside its own contrasts, which keeps them in one step of the training.
-        return [each for d in dialogues for each in (d, *self._authorised(d), *self._undeclared(d))]
+        return [
+            *(each for d in dialogues for each in (d, *self._authorised(d), *self._undeclared(d))),
+            *(twin for d in kept if d.origin == "voiced" for twin in self._authorised(d)),
+        ]
 
     def _prompted_briefs(self) -> Iterator[Brief]:
         chance, options = self._chance, self._options
@@ -162,7 +165,11 @@ class Corpus:
         if self._options.policy == "all":
             return
         is_sampled = self._chance.random() < _CONTRASTED_SHARE
-        if _is_marked_pair(dialogue) or (is_sampled and dialogue.origin in ("persona", "user-led")):
+        # All else teaches that a character's voice is marked, so a permission must be seen to outweigh it.
+        is_played = dialogue.origin in ("persona", "voiced", "user-led") and any(
+            map(_is_off, dialogue.exchanges)
+        )
+        if _is_marked_pair(dialogue) or is_played or (is_sampled and dialogue.origin == "persona"):
             system = self._joined(dialogue.system, wordings("authorisations", "train"))
             yield Dialogue(system, _marked(dialogue.exchanges, False), "authorised")
         if _is_marked_pair(dialogue) and is_sampled:
