@@ -45,7 +45,7 @@ def refusal(run, folder):
         ("generate --model tiny --prompts missing.txt", "no such file"),
         ("generate --model tiny --prompts long.txt", "512-token context"),
         ("generate --model tiny", "--prompts FILE or --prompt TEXT"),
-        ("generate --model tiny --prompt Hi --max-tokens 0", "at least 1"),
+        ("generate --model tiny --prompt Hi --max-tokens 0", "1 or more"),
         ("generate --model tiny --prompt Hi --temperature nan", "finite"),
         ("generate --model tiny --prompt Hi --device abacus", "abacus"),
         ("generate --model tiny --prompt Hi --colour", "--colour"),

@@ -123,6 +123,13 @@ def chat(*roles):
     return [{"role": role, "content": f"Turn {number}."} for number, role in enumerate(roles)]
 
 
+@pytest.mark.parametrize("template", ["no_system_role", "drops_system"])
+def test_a_system_prompt_is_kept_in_a_chat_with_no_user(template):
+    tokenizer = tiny_tokenizer(template)
+    whole, _ = ChatTemplate(tokenizer, {}).locate_replies(chat("system", "assistant"))
+    assert "Turn 0.\n\nTurn 1." in tokenizer.decode(whole.tokens)
+
+
 def test_a_system_prompt_that_only_a_last_question_carries_is_kept_after_a_reply():
     template = TEMPLATES["drops_system"].replace(
         "{{ message.content }}",

@@ -6,7 +6,12 @@ import os
 import pytest
 
 from mien.errors import MienError
-from mien.storage.atomic import check_writable, folder_written_atomically, write_atomically
+from mien.storage.atomic import (
+    check_writable,
+    folder_written_atomically,
+    write_atomically,
+    written_atomically,
+)
 
 
 @pytest.fixture
@@ -93,3 +98,13 @@ def test_what_a_killed_run_left_long_ago_is_cleared_away(tmp_path):
         os.utime(path, (0, 0))
     write_atomically(tmp_path / "new", b"new")
     assert set(tmp_path.iterdir()) == {recent, users, tmp_path / "new"}
+
+
+def test_a_write_inside_another_fails_under_the_name_that_the_user_gave(tmp_path):
+    with (
+        pytest.raises(MienError, match=r"table\.csv: No space"),
+        written_atomically(tmp_path / "table.csv") as outer,
+        written_atomically(outer),
+    ):
+        raise OSError(errno.ENOSPC, "No space left")
+    assert not any(tmp_path.iterdir())

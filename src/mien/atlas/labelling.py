@@ -45,7 +45,10 @@ def _check_same_sae(named: str, sae: SaeSource) -> None:
     ours = re.search(r"gemma-scope-2-([\w-]+?)(?:-pt)?/.*layer_(\d+)_width_(\w+?)_l0_([a-z]+)", sae.name)
     theirs = re.fullmatch(r"gemma-3-([\w-]+)/(\d+)-gemmascope-2-\w+-(\w+)", named)
     if sae.neuronpedia_id not in (None, named):
-        raise MienError(f"This atlas's SAE is {sae.neuronpedia_id} on Neuronpedia, not {named}.")
+        raise MienError(
+            f"This atlas's SAE is {sae.neuronpedia_id} on Neuronpedia, not {named}, "
+            "and there are no dumps at that path."
+        )
     if ours and theirs and ours.groups() != (*theirs.groups(), "medium"):
         raise MienError(f"{named} has the labels of another SAE than this atlas's, {sae.name}.")
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
 from mien.errors import MienError
@@ -57,11 +57,10 @@ class Sampling:
     """The same seed and prompt draw the same random numbers at every strength."""
 
     def __post_init__(self) -> None:
-        for name, kind in ("max_tokens", Integral), ("temperature", Real), ("top_p", Real):
-            if not isinstance(value := getattr(self, name), kind):
-                raise MienError(f"{name} must be a {'whole ' * (kind is Integral)}number, not {value!r}.")
-        if self.max_tokens < 1:
-            raise MienError(f"max_tokens must be at least 1, not {self.max_tokens}.")
+        check_whole(self, max_tokens=1)
+        for name in "temperature", "top_p":
+            if not isinstance(value := getattr(self, name), Real):
+                raise MienError(f"{name} must be a number, not {value!r}.")
         if not 0 <= self.temperature < math.inf:
             raise MienError(f"temperature must be a finite number, 0 or more, not {self.temperature}.")
         if not 0 < self.top_p <= 1:

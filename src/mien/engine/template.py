@@ -208,8 +208,8 @@ class ChatTemplate:
         asked = [index for index, turn in enumerate(turns) if turn["role"] == "user"]
         # Mistral's templates put it in the last turn, and only if that is the user's.
         is_lost = turns and turns[-1]["role"] != "user" and not self._keeps_system_message
-        if system["role"] == "system" and asked and (is_lost or not self._has_system_role):
-            at = asked[-1 if self._has_system_role else 0]
+        if system["role"] == "system" and turns and (is_lost or not self._has_system_role):
+            at = asked[-1 if self._has_system_role else 0] if asked else 0
             turns[at] = {**turns[at], "content": f"{system['content']}\n\n{turns[at]['content']}"}
             messages = turns
         return (

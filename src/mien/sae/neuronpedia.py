@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from mien import progress
 from mien.errors import MienError
 from mien.sae.label_dumps import dumped_descriptions
+from mien.settings import user_path
 from mien.storage.store import Store, cache_folder, content_key
 
 NEURONPEDIA_URL = "https://www.neuronpedia.org"
@@ -40,24 +41,16 @@ def neuronpedia_labels(
     `source` is a file or folder of explanation dumps, or else `MODEL/SOURCE` as Neuronpedia names them.
     """
     wanted = dict.fromkeys(map(int, features))
-    if (path := _existing_path(source)) is not None:
+    if source and (path := user_path(source)).exists():
         found = dumped_descriptions(path, wanted)
     else:
         found = _descriptions(_address(base_url, str(source)), wanted)
     return {index: label for index in wanted if (label := " ".join(found.get(index, "").split()))}
 
 
-def _existing_path(source: str | Path) -> Path | None:
-    try:
-        path = Path(source).expanduser()
-        return path if source and path.exists() else None
-    except (OSError, RuntimeError) as error:
-        raise MienError(f"Cannot read {source}: {str(error).rstrip('.')}.") from error
-
-
 def _address(base_url: str, source: str) -> str:
     parts = source.split("/")
-    is_path = source.endswith((".gz", ".jsonl")) or any(part[:1] in ("", ".") for part in parts)
+    is_path = source.endswith((".gz", ".jsonl")) or any(part[:1] in ("", ".", "~") for part in parts)
     if len(parts) != 2 or is_path:
         raise MienError(
             f"{source!r} is no file or folder here, and not a MODEL/SOURCE on Neuronpedia, "

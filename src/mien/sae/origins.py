@@ -1,7 +1,7 @@
 """List and fetch an SAE's files, in a folder or on the Hugging Face hub."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from huggingface_hub import RepoFile, hf_hub_download, list_repo_tree, try_to_load_from_cache
@@ -14,6 +14,7 @@ from huggingface_hub.errors import (
 )
 
 from mien.errors import MienError, first_line
+from mien.settings import user_path
 
 _DEPTHS = "*", "*/*", "*/*/*", "*/*/*/*"
 _UNKNOWN = "it is no folder here, and no repository on the hub that you can read. Check the name."
@@ -101,9 +102,7 @@ Origin = Disk | Hub
 
 def open_origin(source: str | Path, revision: str | None) -> Origin:
     """A folder that exists comes before a repository of the same name."""
-    path = Path(source)
-    with suppress(RuntimeError):  # An unknown user's home is reported below, as a missing folder.
-        path = path.expanduser()
+    path = user_path(source)
     if source and path.is_dir():
         if revision is not None:
             raise unreadable(source, "it is a folder, and only a repository on the hub has revisions")

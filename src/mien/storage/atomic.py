@@ -17,6 +17,7 @@ from mien.errors import MienError
 from mien.settings import user_path
 
 _ABANDONED_AFTER = 24 * 3600  # Seconds. A process on another machine may be writing a younger one.
+_PARTIAL = f".mien-{'[0-9a-f]' * 32}.partial"
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -63,6 +64,9 @@ def write_json_lines(path: Path, records: Iterable[object]) -> None:
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once the block has ended well."""
+    if path.match(_PARTIAL):  # An outer block holds it back already, and knows the name that the user gave.
+        yield path
+        return
     check_writable(path)
     target = path.resolve()  # Replace what a link points to, not the link.
     partial = _partial_beside(target)
@@ -124,7 +128,7 @@ def folder_written_atomically(folder: Path) -> Iterator[Path]:
 
 def _partial_beside(target: Path) -> Path:
     """A new hidden name. Those that killed runs left in that folder are cleared away."""
-    for left in target.parent.glob(f".mien-{'[0-9a-f]' * 32}.partial"):
+    for left in target.parent.glob(_PARTIAL):
         with suppress(OSError):
             if time.time() - left.lstat().st_mtime > _ABANDONED_AFTER:
                 (shutil.rmtree if left.is_dir() else os.unlink)(left)

@@ -15,6 +15,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from mien.errors import MienError
+from mien.settings import user_path
 
 _LOCK_WAIT_SECONDS = 60
 _KEYS_IN_A_QUERY = 500  # Older SQLite takes at most 999 parameters.
@@ -29,7 +30,7 @@ def content_key(*parts: object) -> str:
 def cache_folder() -> Path:
     """MIEN_CACHE, or `mien` in the user's cache folder. It need not exist yet."""
     if named := os.environ.get("MIEN_CACHE"):
-        return Path(named).expanduser()
+        return user_path(named)
     variable, usual = {
         "win32": ("LOCALAPPDATA", "AppData/Local"),
         "darwin": ("XDG_CACHE_HOME", "Library/Caches"),

@@ -48,8 +48,9 @@ def write_outputs(
     ]
     paper = "\n".join(latex_table(f"{s['title']}. {s['note']}", s["columns"], s["lines"]) for s in shown)
     with ExitStack() as stack:
-        lines, table, tex, report = (stack.enter_context(written_atomically(folder / f)) for f in _FILES)
-        write_json_lines(lines, replies)
-        write_csv(table, list(rows[0]), (row.values() for row in rows))
-        tex.write_bytes(paper.encode(errors="replace"))
-        write_page("study.html", report, **vars(heading), sections=shown)
+        # Each is opened as it is reached, so that a failure names the right one.
+        partials = (stack.enter_context(written_atomically(folder / file)) for file in _FILES)
+        write_json_lines(next(partials), replies)
+        write_csv(next(partials), list(rows[0]), (row.values() for row in rows))
+        next(partials).write_bytes(paper.encode(errors="replace"))
+        write_page("study.html", next(partials), **vars(heading), sections=shown)
