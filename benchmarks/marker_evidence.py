@@ -17,7 +17,7 @@ from mien.marker.record import MARKER_FILE, read_marker
 from mien.studies.presenting import tabulate
 
 _PAGE = "marker-results.md"
-_SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 80
+_SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 200
 _TECHBOT = "You are TechBot, the support bot of a laptop maker."
 _VARIANTS: dict[str, dict[str, Any]] = {
     "drift": {},
@@ -49,7 +49,7 @@ _PARTS: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
     "attacks": (["drift"], {"check": ("robustness", "evasion"), "max_tokens": 200}),
     "variants": (
         [f"small/{name}" for name in _VARIANTS],
-        {"check": ("sensitivity", "drift", "robustness"), "count": 12, "max_tokens": 128},
+        {"check": ("sensitivity", "drift", "robustness"), "count": 16},
     ),
 }
 
