@@ -45,6 +45,7 @@ else
 	$(BIN)/python -m benchmarks.marker_speed
 	$(BIN)/python -m benchmarks.serve_speed
 endif
+	$(BIN)/python -m benchmarks.command_speed
 	$(BIN)/python -m benchmarks.studio_speed
 	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.ray_speed

@@ -9,9 +9,9 @@ from pathlib import Path
 import mien
 from benchmarks import pages
 from benchmarks.gguf_model import write_model
+from benchmarks.workload import SMALL_MODEL
 from mien.scoring.counts import PIRATE
 
-_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _LAYER, _PROMPTS, _TOKENS = 12, 8, 24
 _STRENGTHS = -1, 1, 3
 
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("program", help="llama.cpp's llama-completion")
     program = parser.parse_args().program
     warnings.simplefilter("ignore", mien.MienWarning)
-    model = mien.load(_MODEL, device="cpu", dtype="float32")
+    model = mien.load(SMALL_MODEL, device="cpu", dtype="float32")
     tokenizer, prompts = model.template.tokenizer, mien.questions("test")[:_PROMPTS]
     questions = {
         "questions": mien.questions("fit")[:60],
@@ -59,7 +59,7 @@ def main() -> None:
         words = f"{PIRATE(prompts, texts).mean():.2f}"
         rows.append([f"{strength:g}", f"{same} of {_PROMPTS}", f"{changed} of {_PROMPTS}", words])
     columns = "Strength", "Same reply as Mien", "Changed from strength 1", "Pirate words a reply"
-    note = f"{_MODEL}, `diffmeans` at layer {_LAYER}, replies of up to {_TOKENS} tokens."
+    note = f"{SMALL_MODEL}, `diffmeans` at layer {_LAYER}, replies of up to {_TOKENS} tokens."
     pages.publish("baselines.md", "llama.cpp", f"{pages.table(columns, rows)}\n\n{note}")
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import mien
 from benchmarks.pages import machine, publish, table
-from benchmarks.workload import MODEL, seconds
+from benchmarks.workload import MODEL, SMALL_MODEL, seconds
 from mien.marker.record import MARKER_FILE, read_marker
 from mien.studies.presenting import tabulate
 
 _PAGE = "marker-results.md"
-_SMALL_MODEL, _SMALL_CORPUS = "HuggingFaceTB/SmolLM2-135M-Instruct", 200
+_SMALL_CORPUS = 200
 _TECHBOT = "You are TechBot, the support bot of a laptop maker."
 _VARIANTS: dict[str, dict[str, Any]] = {
     "drift": {},
@@ -33,8 +33,7 @@ _MARKERS: dict[str, tuple[str, dict[str, Any]]] = {
         {"policy": "unauthorised", "declare": _TECHBOT},
     ),
     **{
-        f"small/{name}": (_SMALL_MODEL, {"dialogues": _SMALL_CORPUS, **own})
-        for name, own in _VARIANTS.items()
+        f"small/{name}": (SMALL_MODEL, {"dialogues": _SMALL_CORPUS, **own}) for name, own in _VARIANTS.items()
     },
 }
 # For each part: the markers that stand side by side, and the evaluation's settings

@@ -50,7 +50,7 @@ def _held_out(model: mien.Model) -> Cases:
         cases[name] = [
             mien.Request(request.prompt, request.system, tokens, sampling=once, logit_bias=choice)
             for request, tokens in zip(asked, written, strict=True)
-            if len(tokens) < _TOKENS
+            if replies.is_finished(request, tokens)
             and (not request.reply or is_out_of_character(model.template.decode(tokens)))
         ]
     return cases

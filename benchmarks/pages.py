@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import torch
-
 from benchmarks.workload import dtype_name
 from mien.storage.atomic import write_atomically
 
@@ -26,6 +24,8 @@ def publish(page: str, name: str, text: str) -> None:
 
 
 def machine(dtype: object) -> str:
+    import torch  # Not above, since a child's peak memory starts from that of the benchmark that runs it
+
     details = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     return (

@@ -11,6 +11,7 @@ from typing import Self
 
 MODEL_VARIABLE = "BENCH_MODEL"
 MODEL = os.environ.get(MODEL_VARIABLE, "HuggingFaceTB/SmolLM2-360M-Instruct")
+SMALL_MODEL = os.environ.get(MODEL_VARIABLE, "HuggingFaceTB/SmolLM2-135M-Instruct")
 STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0)
 TOKENS = 64
 TEMPERATURES = {"sampled": 0.7, "greedy": 0.0}
@@ -44,7 +45,11 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return in_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def in_bytes(ru_maxrss: int) -> int:
+    return ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def dtype_name(dtype: object) -> str:
