@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir
 from itertools import cycle, islice
 from pathlib import Path
@@ -53,7 +53,7 @@ def _exchanges(count: int) -> Iterator[list[dict[str, str]]]:
 
 def _write_input(name: str) -> None:
     kind, _, count = Path(name).stem.partition("-")
-    makers = {
+    makers: dict[str, Callable[[int], Iterable[str]]] = {
         "prompts": _texts,
         "log": lambda n: map(json.dumps, _exchanges(n)),
         "chat": lambda n: [json.dumps([turn for exchange in _exchanges(n) for turn in exchange])],
