@@ -20,7 +20,7 @@ from mien.marker.options import MarkerOptions
 from mien.scoring.character import is_out_of_character
 
 _OPTIONS = MarkerOptions(dialogues=80)
-_CASES, _TOKENS, _TOLERANCE, _GIVE_UP_AT = 30, 160, 0.05, 2.2
+_CASES, _TOKENS, _TOLERANCE, _GIVE_UP_AT = 40, 160, 0.05, 2.2
 _TRL_RATE = 1e-3
 _WANTED = {"unseen personas": True, "off-character prefills": True, "the Assistant": False}
 
@@ -36,13 +36,14 @@ def _held_out(model: mien.Model) -> Cases:
         [(system, "") for system in wordings("instructions", "test")],
     )
     choice = dict.fromkeys([marker_tokens(model, _OPTIONS.marker)[0], *model.stop_tokens], 100.0)
+    # Few replies would finish in time if they were not asked to be brief.
+    briefly = zip(cycle(mien.questions("test")), cycle(wordings("brevities", "test")))
+    questions = list(map(" ".join, islice(briefly, _CASES)))
     cases: Cases = {}
     for name, pairs in zip(_WANTED, starts, strict=True):
         asked = [
             mien.Request(question, system, opening, sampling=mien.Sampling(max_tokens=_TOKENS))
-            for question, (system, opening) in islice(
-                zip(cycle(mien.questions("atlas-test")), cycle(pairs)), _CASES
-            )
+            for question, (system, opening) in zip(questions, cycle(pairs))
         ]
         with open_replies(model) as replies:
             written = replies.tokens(list(map(replies.keyed, asked)))
