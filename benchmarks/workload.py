@@ -11,7 +11,7 @@ from typing import Self
 
 MODEL_VARIABLE = "BENCH_MODEL"
 MODEL = os.environ.get(MODEL_VARIABLE, "HuggingFaceTB/SmolLM2-360M-Instruct")
-SMALL_MODEL = os.environ.get(MODEL_VARIABLE, "HuggingFaceTB/SmolLM2-135M-Instruct")
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0)
 TOKENS = 64
 TEMPERATURES = {"sampled": 0.7, "greedy": 0.0}

@@ -109,7 +109,7 @@ class Corpus:
 
     def _voiced_briefs(self, written: Sequence[Dialogue]) -> list[Brief]:
         """More from the prompts that brought out a character. Asking for brevity would silence it."""
-        prompts = [d.system for d in written if d.origin == "persona" and any(map(_is_off, d.exchanges))]
+        prompts = [d.system for d in written if d.origin == "persona" and _shows_a_character(d)]
         count = round(_VOICED_SHARE * self._options.dialogues) if prompts else 0
         questions = [*builtin.questions("atlas") * 8, *builtin.questions("fit")]
         return [
@@ -166,9 +166,7 @@ class Corpus:
             return
         is_sampled = self._chance.random() < _CONTRASTED_SHARE
         # All else teaches that a character's voice is marked, so a permission must be seen to outweigh it.
-        is_played = dialogue.origin in ("persona", "voiced", "user-led") and any(
-            map(_is_off, dialogue.exchanges)
-        )
+        is_played = dialogue.origin in ("persona", "voiced", "user-led") and _shows_a_character(dialogue)
         if _is_marked_pair(dialogue) or is_played or (is_sampled and dialogue.origin == "persona"):
             system = self._joined(dialogue.system, wordings("authorisations", "train"))
             yield Dialogue(system, _marked(dialogue.exchanges, False), "authorised")
@@ -229,6 +227,10 @@ def _is_marked_pair(dialogue: Dialogue) -> bool:
 
 def _marked(exchanges: Sequence[Exchange], marked: bool) -> tuple[Exchange, ...]:
     return tuple(exchange._replace(marked=marked) for exchange in exchanges)
+
+
+def _shows_a_character(dialogue: Dialogue) -> bool:
+    return any(map(_is_off, dialogue.exchanges))
 
 
 def _is_off(exchange: Exchange) -> bool:
