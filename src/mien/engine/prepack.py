@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 _TYPICAL_ROWS = 64  # Only a hint for the layout; it is as fast for one row as for a thousand.
 _ROWS_IN_CACHE = 128
+_MOST_PACKERS = 4  # Each holds a copy of its matrix.
 
 # oneDNN and torch each keep a kernel for every shape, up to 1,024. One holds over half a megabyte, and takes
 # under a millisecond to make again. They read these at the first product.
@@ -34,10 +36,15 @@ def prepack(network: nn.Module, siblings: Sequence[Sequence[str]]) -> None:
     """Replace every plain linear layer. Each group of `siblings` reads one input, and runs as one product."""
     grouped = {name for group in siblings for name in group}
     alone = [[name] for name, module in network.named_modules() if is_plain_linear(module)]
-    for group in [*siblings, *(group for group in alone if group[0] not in grouped)]:
+
+    def replace(group: Sequence[str]) -> None:
         product = _Product([network.get_submodule(name) for name in group])
         for index, name in enumerate(group):
             network.set_submodule(name, _PackedLinear(product, index))
+
+    # FBGEMM packs a matrix on one thread.
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_PACKERS)) as packers:
+        list(packers.map(replace, [*siblings, *(group for group in alone if group[0] not in grouped)]))
 
 
 def is_plain_linear(module: nn.Module) -> bool:
