@@ -42,8 +42,9 @@ class Source:
     hardware: Hardware
 
     def open(self, device: torch.device, dtype: torch.dtype) -> Model:
-        reopen = partial(self.read_weights, device, dtype)
-        network, is_prepacked = reopen(), can_prepack(device, dtype)
+        network, is_prepacked = self.read_weights(device, dtype), can_prepack(device, dtype)
+        # A job that has run for an hour must not fail for want of the hub.
+        reopen = partial(self.read_weights, device, dtype, is_fetched=True)
         if not is_prepacked:  # Training then shares the engine's weights.
             reopen = partial(shadow_of, network)
             network = reopen()
@@ -60,14 +61,16 @@ class Source:
                 weight.data = weight.data.clone()
         return model
 
-    def read_weights(self, device: torch.device, dtype: torch.dtype) -> Any:
+    def read_weights(self, device: torch.device, dtype: torch.dtype, is_fetched: bool = False) -> Any:
+        where: dict[str, Any] = {"revision": self.commit, "local_files_only": is_fetched}
         with _explained(self.base):
-            kind = type(AutoConfig.from_pretrained(self.base, revision=self.commit, trust_remote_code=False))
+            kind = type(AutoConfig.from_pretrained(self.base, **where, trust_remote_code=False))
             # Some chat models, such as Mistral Small 3.1, are listed only as models that also see images.
             sees = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
             outcome: Any = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
                 self.base,
-                revision=self.commit,
+                **where,
+                adapter_kwargs={"local_files_only": is_fetched},  # Its search for one ignores the above.
                 dtype=dtype,
                 device_map=self.hardware.device_map or device,
                 **self._quantization(dtype),
