@@ -58,6 +58,7 @@ def test_it_equals_torchs_attention(sizes, group, size, value_size, window, extr
 @pytest.mark.skipif(CAN_RUN, reason="it has run already")
 def test_the_same_in_the_interpreter():
     """Triton reads the setting when it is imported."""
+    pytest.importorskip("triton", "3.7", reason="before 3.7, Triton's interpreter fails on NumPy 2.4")
     command = sys.executable, "-m", "pytest", f"{__file__}::test_it_equals_torchs_attention"
     ran = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert "10 passed" in ran.stdout, ran.stdout

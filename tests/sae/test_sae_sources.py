@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx2
 import huggingface_hub
 import pytest
 import torch
+from huggingface_hub.utils import httpx  # Whichever client this version of it uses
 from huggingface_hub.utils._http import default_client_factory
 from sae_files import FIXTURES, GEMMA, HIDDEN, SAELENS, SPARSIFY, altered, refusal
 
@@ -39,21 +39,21 @@ class MockHub:
         if action == "tree":
             names = [file.relative_to(self.folder).as_posix() for file in path.rglob("*") if file.is_file()]
             entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
-            return httpx2.Response(200, json=entries)
+            return httpx.Response(200, json=entries)
         if request.method == "GET":
             self.downloads.append("/".join(parts[4:]))
         tag = hashlib.sha256(str(path).encode()).hexdigest()
-        return httpx2.Response(200, headers={"x-repo-commit": COMMIT, "etag": tag}, content=path.read_bytes())
+        return httpx.Response(200, headers={"x-repo-commit": COMMIT, "etag": tag}, content=path.read_bytes())
 
     def missing(self, code):
-        return httpx2.Response(404, headers={"x-error-code": code, "x-repo-commit": COMMIT})
+        return httpx.Response(404, headers={"x-error-code": code, "x-repo-commit": COMMIT})
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     mock = MockHub(tmp_path / "repo")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-    huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(mock)))
+    huggingface_hub.set_client_factory(lambda: httpx.Client(transport=httpx.MockTransport(mock)))
     yield mock
     huggingface_hub.set_client_factory(default_client_factory)
 
