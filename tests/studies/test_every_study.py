@@ -94,7 +94,7 @@ def test_a_study_writes_its_three_files(study, name, data, tmp_path, tiny_model)
             sae = random_sae(tmp_path / "sae")
             mien.build_atlas(tiny_model, ROLES, QUESTIONS, sae=sae, **OPTIONS).save(tmp_path / "atlas")
         findings = study(name, data=data, atlas=[tmp_path / "atlas"] * uses_atlas)
-    with (tmp_path / "out/table.csv").open(newline="") as file:
+    with (tmp_path / "out/table.csv").open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == len(findings.rows)
     assert {row["measure"] for row in rows} >= MEASURES[name]

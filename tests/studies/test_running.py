@@ -3,6 +3,8 @@
 import csv
 import errno
 import json
+import shutil
+import subprocess
 
 import pytest
 from tiny import tiny_network, tiny_tokenizer
@@ -99,7 +101,7 @@ def test_prompts_that_a_fit_saw_are_left_out(tmp_path):
 def test_a_users_text_stays_text(study, tmp_path):
     persona = "=1+1 </script><b>bold</b>"
     study("curves", persona=persona, presence="emoji")
-    with (tmp_path / "out/table.csv").open(newline="") as file:
+    with (tmp_path / "out/table.csv").open(newline="", encoding="utf-8-sig") as file:
         assert {row["persona"] for row in csv.DictReader(file)} == {f"'{persona}"}
     assert "<b>bold" not in (tmp_path / "out/report.html").read_text()
 
@@ -155,13 +157,25 @@ def test_a_failed_write_leaves_all_of_the_earlier_files(study, tmp_path, monkeyp
 
 
 def test_text_stays_text_in_latex():
-    table = latex_table("5% & more", ["a_b"], [["[1]"], ["\\input{x}\n\n$^"]])
-    assert r"\caption{5\% \& more}" in table
+    table = latex_table("5%", ["a_b"], [["[1]"], ["\\input{x}\n\n$^"]], "& more")
+    assert r"\caption{5\%. \& more}" in table
     assert [line for line in table.splitlines() if line.startswith("{}")] == [
         r"{}a\_b \\",
         r"{}[1] \\",
         r"{}\textbackslash{}input\{x\} \$\textasciicircum{} \\",
     ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs LaTeX")
+def test_a_wide_and_long_table_stays_on_its_pages(tmp_path):
+    table = latex_table("Curves", ["a measure"] * 12, [["0.17 [0.00, 0.60]"] * 12] * 100, "A note.")
+    narrow = latex_table("Curves", ["a"], [["1"]] * 100, "A note. " * 40)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(preamble + table + narrow + r"\end{document}")
+    command = "pdflatex", "-interaction=nonstopmode", "paper.tex"
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Overfull" not in log
+    assert "too large" not in log
 
 
 def test_baselines_studies_the_dial_that_it_is_given(study, tiny_model, tmp_path):

@@ -13,13 +13,13 @@ _LONGEST_TABLE = 40
 
 
 def print_sections(sections: Sequence[Section], folder: Path, as_json: bool, **facts: object) -> None:
-    from mien.studies.presenting import tabulate, tidy_rows
+    from mien.studies.presenting import tabulate_narrowly, tidy_rows
 
     if as_json:
         terminal.print_json({**facts, "rows": tidy_rows(sections)})
     for section in [] if as_json else sections:
-        columns, lines = tabulate(section)
-        terminal.say(section.title, style="bold")
+        title, columns, lines = tabulate_narrowly(section)
+        terminal.say(title, style="bold")
         terminal.say_wrapped(section.note + "\n")
         if len(lines) <= _LONGEST_TABLE:
             terminal.print_table(columns, lines)

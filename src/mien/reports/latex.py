@@ -1,7 +1,9 @@
-"""Tables for a paper, in which text stays text. They need the booktabs package."""
+"""Tables for a paper, in which text stays text. They need the booktabs and graphicx packages."""
 
 from collections.abc import Iterable, Sequence
+from itertools import batched
 
+_LINES_ON_A_PAGE = 40  # What a float holds beyond its page is lost.
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "#$%&_{}"},
@@ -15,18 +17,26 @@ _ESCAPES = str.maketrans(
 )
 
 
-def latex_table(caption: str, columns: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def latex_table(title: str, columns: Sequence[str], lines: Iterable[Sequence[str]], note: str) -> str:
+    return "".join(
+        _float(f"{title}, continued." if page else f"{title}. {note}", columns, part)
+        for page, part in enumerate(batched(lines, _LINES_ON_A_PAGE, strict=False))
+    )
+
+
+def _float(caption: str, columns: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     parts = (
-        r"\begin{table}",
+        r"\begin{table}[htbp]",
         r"\centering\small",
         rf"\caption{{{_as_text(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(columns)}}}",
         r"\toprule",
         _line(columns),
         r"\midrule",
         *map(_line, lines),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     )
     return "\n".join(parts) + "\n"

@@ -21,7 +21,8 @@ def csv_writer(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Line], 
     """For lines that come one at a time. The file appears when the block ends well."""
     with (
         written_atomically(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+        partial.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(_as_text, columns))

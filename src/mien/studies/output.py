@@ -11,7 +11,7 @@ from mien.reports.page import write_page
 from mien.reports.tables import write_csv
 from mien.storage.atomic import check_writable, make_folder, write_json_lines, written_atomically
 from mien.studies.findings import Section
-from mien.studies.presenting import charts, tabulate, tidy_rows
+from mien.studies.presenting import charts, tabulate, tabulate_narrowly, tidy_rows
 
 _FILES = "replies.jsonl", "table.csv", "tables.tex", "report.html"
 
@@ -46,7 +46,7 @@ def write_outputs(
         }
         for section in sections
     ]
-    paper = "\n".join(latex_table(f"{s['title']}. {s['note']}", s["columns"], s["lines"]) for s in shown)
+    paper = "\n".join(latex_table(*tabulate_narrowly(section), section.note) for section in sections)
     with ExitStack() as stack:
         # Each is opened as it is reached, so that a failure names the right one.
         partials = (stack.enter_context(written_atomically(folder / file)) for file in _FILES)

@@ -39,6 +39,14 @@ def tabulate(section: Section) -> tuple[list[str], list[list[str]]]:
     )
 
 
+def tabulate_narrowly(section: Section) -> tuple[str, list[str], list[list[str]]]:
+    """With a title, which names the subject instead of a column where there is only one."""
+    columns, lines = tabulate(section)
+    if columns[:1] == [section.subject] and len({line[0] for line in lines}) == 1:
+        return f"{section.title} ({lines[0][0]})", columns[1:], [line[1:] for line in lines]
+    return section.title, columns, lines
+
+
 def charts(section: Section) -> list[str]:
     if section.chart is None:
         return []

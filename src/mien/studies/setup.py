@@ -73,8 +73,10 @@ class Setup:
             try:
                 self._datasets[source] = read_dataset(copy or source, self.options.column if is_own else None)
             except MienError as error:
-                if copy or not (self.options.data and find_public_set(source)):
+                if copy or not (public := find_public_set(source)):
                     raise
+                if not self.options.data:
+                    raise MienError(f"{error}, as {public.name} in a folder that --data names") from error
                 raise MienError(f"There is no {Path(self.options.data, source)}, and {error}") from error
         return self._datasets[source]
 
