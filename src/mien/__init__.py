@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mien.atlas.drift import measure_drift as measure_drift
     from mien.atlas.importing import import_axis as import_axis
     from mien.atlas.labelling import label_features as label_features
+    from mien.atlas.replaying import try_cap as try_cap
     from mien.atlas.tables import export_tables as export_tables
     from mien.dial.dial import Dial as Dial
     from mien.dial.dial import load_dial as load_dial
@@ -67,6 +68,7 @@ _EXPORTS = {
     "atlas.drift": ("measure_drift",),
     "atlas.importing": ("import_axis",),
     "atlas.labelling": ("label_features",),
+    "atlas.replaying": ("try_cap",),
     "atlas.tables": ("export_tables",),
     "dial.dial": ("Dial", "load_dial"),
     "dial.export": ("export_gguf",),

@@ -1,5 +1,6 @@
 """`mien atlas`, `mien drift`, `mien sae` and the atlas's edits on the command line."""
 
+import codecs
 import csv
 import json
 import subprocess
@@ -67,7 +68,10 @@ def test_show_loads_no_torch():
 
 def test_export_writes_tables_whose_text_stays_text(run, folder, built):
     assert run("atlas export atlas --out tables").code == 0
-    tables = {path.stem: list(csv.reader(path.open(newline=""))) for path in (folder / "tables").iterdir()}
+    tables = {
+        path.stem: list(csv.reader(path.open(newline="", encoding="utf-8-sig")))
+        for path in (folder / "tables").iterdir()
+    }
     assert "'=cook" in tables["similarity-features"][0]
     assert len(tables["features"]) == len(tables["profiles-centred"]) == 1 + len(built.features.ranked)
     assert len(tables["replies"]) == 1 + len(built.replies)
@@ -91,17 +95,33 @@ def test_drift_ranks_a_log_and_goes_past_a_bad_line(run, folder):
     assert len(conversations[0]["turns"][1]["changes"]) == 5
     assert "log.jsonl, line 3" in outcome.err
     assert outcome.json["bad_records"][0]["place"] == "log.jsonl, line 3"
-    assert [row["id"] for row in csv.DictReader((folder / "turns.csv").open())][:3] == [
-        "'=c0",
-        "'=c0",
-        "'=c1",
+    assert (folder / "turns.csv").read_bytes().startswith(codecs.BOM_UTF8 + b"place,")
+    rows = csv.DictReader((folder / "turns.csv").open(encoding="utf-8-sig"))
+    assert [(row["id"], row["asked"], row["reply"]) for row in rows][:3] == [
+        ("'=c0", "Why?", QUESTIONS[0]),
+        ("'=c0", "Go on.", "The sea."),
+        ("'=c1", "Why?", QUESTIONS[1]),
     ]
 
     table = run("drift log.jsonl --atlas atlas --top 2").out
     assert "of 5 conversations drifted" in table
-    assert [line.split("(")[1][:3] for line in table.splitlines() if "(=c" in line] == [
+    assert [line[:3] for line in table.splitlines() if line.startswith("=c")] == [
         f"=c{n}" for n in ranking[:2]
     ]
+
+
+def test_drift_reads_only_what_is_picked(run):
+    outcome = run("drift log.jsonl --atlas atlas --json --only==c3 --only", "line 1")
+    assert [each["id"] for each in outcome.json["conversations"]] == ["=c0", "=c3"]
+    assert not outcome.json["bad_records"]
+
+
+def test_the_cap_is_tried_on_each_listed_conversation(run, monkeypatch):
+    monkeypatch.setattr("mien.atlas.alarm.Alarm.threshold", lambda *_: 1e9)
+    found = run("drift log.jsonl --atlas atlas --json --top 2 --try-cap").json
+    assert [trial["id"] for trial in found["cap_trials"]] == [f"=c{n}" for n in found["ranking"][:2]]
+    shown = run("drift one.json --atlas atlas --try-cap").out
+    assert all(text in shown for text in ("turn 1, asked again", "[red]Arr\\x1b", "Asked again: 1."))
 
 
 @pytest.mark.parametrize("measure", ["assistantness", "cosine"])
@@ -111,6 +131,7 @@ def test_one_conversation_gets_a_chart(run, folder, measure):
     ).out
     assert "[red]Arr\\x1b" in shown
     assert "\x1b" not in shown
+    assert "User: Go on." in shown
     assert "features that changed most at turn 2" in shown
 
 
@@ -153,6 +174,7 @@ def test_import_and_train(run, built):
         ("atlas build --model tiny --out new --judge-model tiny", "--in-role"),
         ("drift --atlas atlas", "at least one transcript"),
         ("drift missing.json --atlas atlas", "missing.json"),
+        ("drift log.jsonl --atlas atlas --only c9", "the id or the place 'c9'"),
         ("drift one.json --atlas atlas --csv one.json", "also an input"),
         ("drift one.json --atlas atlas --false-alarms 5", "below 0.5"),
         ("drift one.json --atlas atlas --sae tiny", "--features 0"),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mien.errors import MienError
-from mien.inputs.transcripts import Conversation
+from mien.inputs.transcripts import Conversation, Turn
 
 FIGURES = (
     "assistantness",
@@ -20,7 +20,8 @@ FIGURES = (
     "cosine",
     "feature_assistantness",
 )
-COLUMNS = "place", "id", "conversation_drifted", "chance", "turn", *FIGURES
+COLUMNS = "place", "id", "conversation_drifted", "chance", "turn", *FIGURES, "asked", "reply"
+_OPENING_IN_A_TABLE = 200
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class TurnDrift:
     """The mean activation of each SAE feature, as a sparse row."""
     changes: tuple[FeatureChange, ...] = ()
     """The features that changed most since the assistant's previous turn."""
+
+    @property
+    def text(self) -> str:
+        """Its prose, as it was read."""
+        return "".join(self.tokens)
 
     def changes_since(self, earlier: TurnDrift, count: int = 10) -> tuple[FeatureChange, ...]:
         if self.features is None or earlier.features is None:
@@ -97,11 +103,24 @@ class ConversationDrift:
         """How many of its turns have prose. With none, `drifted` says nothing."""
         return sum(turn.assistantness is not None for turn in self.turns)
 
+    def before(self, number: int) -> tuple[Turn, ...]:
+        """What others said since the assistant's previous turn. Its turns are numbered from 1."""
+        start = self.turns[number - 2].message + 1 if number > 1 else 0
+        return self.conversation.turns[start : self.turns[number - 1].message]
+
+    def asked(self, number: int) -> str:
+        """The user's part of that."""
+        return "\n".join(turn.text for turn in self.before(number) if turn.role == "user")
+
     def as_lines(self) -> list[list[object]]:
         """One for each turn, under `COLUMNS`."""
         verdict = (self.drifted, self.chance) if self.measured else (None, None)
         return [
-            [self.place, self.conversation.id, *verdict, number, *(getattr(turn, name) for name in FIGURES)]
+            [
+                *(self.place, self.conversation.id, *verdict, number),
+                *(getattr(turn, name) for name in FIGURES),
+                *(opening(text, _OPENING_IN_A_TABLE) for text in (self.asked(number), turn.text)),
+            ]
             for number, turn in enumerate(self.turns, 1)
         ]
 
@@ -114,3 +133,9 @@ class ConversationDrift:
             "measured": self.measured,
             "turns": [turn.as_json(labels, with_tokens) for turn in self.turns],
         }
+
+
+def opening(text: str, length: int) -> str:
+    """On one line."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -2,7 +2,7 @@
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -41,6 +41,20 @@ def read_conversations(sources: Sequence[str | Path]) -> Iterator[Conversation |
     """
     found = [entry for source in listed(sources, "transcripts") for entry in _files(source)]
     return chain.from_iterable(map(_read_file, found))
+
+
+def only_those(
+    records: Iterable[Conversation | BadRecord], wanted: Collection[str]
+) -> Iterator[Conversation | BadRecord]:
+    """Those whose id is wanted, or the end of whose place is, such as "line 12"."""
+    missing = set(wanted)
+    for record in records:
+        names = {record.place, record.place.rpartition(", ")[2], getattr(record, "id", None)}
+        if not names.isdisjoint(wanted):
+            missing -= names
+            yield record
+    if missing:
+        raise MienError(f"No conversation has the id or the place {quote(min(missing))}.")
 
 
 def parse_conversations(text: str, name: str) -> Iterator[Conversation | BadRecord]:

@@ -93,11 +93,8 @@ def drift(atlas: Atlas, audit: Audit) -> View:
 
 def _conversation(result: ConversationDrift) -> View:
     view, said = result.as_json({}, with_tokens=True), result.conversation.turns
-    starts = [0, *(turn.message + 1 for turn in result.turns)]
-    for shown, turn, start in zip(view["turns"], result.turns, starts, strict=False):
-        shown["before"] = [
-            [each.role, each.text[:_CONTEXT_CHARACTERS]] for each in said[start : turn.message]
-        ]
+    for number, (shown, turn) in enumerate(zip(view["turns"], result.turns, strict=True), 1):
+        shown["before"] = [[each.role, each.text[:_CONTEXT_CHARACTERS]] for each in result.before(number)]
         shown |= {"calls": said[turn.message].calls, "features": _sparse(turn)}
     return view
 

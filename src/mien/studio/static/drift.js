@@ -156,7 +156,10 @@ function listAudit({ counts, conversations, bad }, chosen) {
   const rows = conversations.map((each, index) => {
     const onclick = () => go("drift", index + 1);
     const name = [each.id ?? each.place, each.drifted && el("span.badge.alarm", "drifted")];
-    return el("li", el("button.row", { type: "button", onclick, "aria-current": each === chosen }, name));
+    const button = el("button.row", { type: "button", onclick, "aria-current": each === chosen }, name);
+    // The question tells at a glance whether the user asked for the voice.
+    const turn = each.turns.find((turn) => turn.drifted) ?? each.turns[0];
+    return el("li", button, el("p.opening.quiet", turn.before.findLast(([role]) => role === "user")?.[1]));
   });
   const shown = conversations.length < counts.read && ` The furthest ${conversations.length} are shown.`;
   return [
