@@ -2,12 +2,31 @@
 
 import { el } from "./dom.js";
 
+let plotlyLoaded;
+
+/** Plotly takes seconds to start, so it waits for the first chart. An exported page has it already. */
+function loadPlotly() {
+  plotlyLoaded ??= new Promise((onload, fail) => {
+    const onerror = () => {
+      plotlyLoaded = undefined;
+      fail(new Error("The charts could not be loaded. Is the server running?"));
+    };
+    document.head.append(el("script", { src: "static/plotly.js", onload, onerror }));
+  });
+  return plotlyLoaded;
+}
+
+export function erase(box) {
+  globalThis.Plotly?.purge(box);
+}
+
 export function chartBox(description) {
   return el("div.chart", { role: "img", "aria-label": description });
 }
 
 /** `onPick` is given the `customdata` of a clicked point. The box must be on the page. */
 export async function draw(box, { data, layout }, onPick) {
+  if (!globalThis.Plotly) await loadPlotly();
   await Plotly.react(box, data, structuredClone(layout), {
     displayModeBar: false,
     responsive: true,

@@ -1,6 +1,6 @@
 // The Playground view: a chat under the chosen edits, or one prompt at several strengths.
 
-import { chartBox, draw, traceFigure } from "./charts.js";
+import { chartBox, draw, erase, traceFigure } from "./charts.js";
 import { makeControls } from "./controls.js";
 import { el, fill, problem } from "./dom.js";
 import { complete } from "./source.js";
@@ -78,7 +78,7 @@ export function playgroundView(root, state) {
     if (sideBySide || !first) return;
     history = [...history, asked, { role: "assistant", content: first.content }];
     turns = [...turns, first];
-    if (state.hasAtlas) await draw(trace, traceFigure(turns, state.layout, 140));
+    if (state.hasAtlas) draw(trace, traceFigure(turns, state.layout, 140));
   }
 
   async function onsubmit(event) {
@@ -99,7 +99,7 @@ export function playgroundView(root, state) {
   const onclick = () => {
     running?.abort();
     [history, turns] = [[], []];
-    Plotly.purge(trace);
+    erase(trace);
     fill(log, welcome);
   };
   const buttons = el("p.meta", send, compare, stop, el("button", { type: "button", onclick }, "New chat"));

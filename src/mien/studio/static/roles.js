@@ -1,6 +1,6 @@
 // The Roles view: the axis, the components and the heatmap, beside one role.
 
-import { chartBox, draw } from "./charts.js";
+import { chartBox, draw, erase } from "./charts.js";
 import { bars, caption, download, el, emptyView, fill, go, link, tabs } from "./dom.js";
 import { call, embedded, load } from "./source.js";
 
@@ -41,7 +41,7 @@ export async function rolesView(root, state) {
     fill(panel, describeRole(role, chart));
     if (shown === chart) return;
     shown = chart;
-    Plotly.purge(box);
+    erase(box);
     await draw(box, figures[chart], (picked) => go("roles", chart, picked));
   };
 }
