@@ -16,6 +16,7 @@ Advance = Callable[[float], None]
 
 _enabled: ContextVar[bool] = ContextVar("progress_enabled", default=False)
 _listener: ContextVar[Callable[[str, float], object] | None] = ContextVar("progress_listener", default=None)
+_heading: ContextVar[str] = ContextVar("progress_heading", default="")
 _current: ContextVar[Advance] = ContextVar("progress_advance", default=lambda _: None)
 
 
@@ -41,6 +42,16 @@ def reported_to(listener: Callable[[str, float], object]) -> Iterator[None]:
 
 
 @contextmanager
+def part(name: str, number: int, count: int) -> Iterator[None]:
+    """Say which part of a longer job the stages inside this block belong to."""
+    token = _heading.set(f"[{number}/{count} {name}] ")
+    try:
+        yield
+    finally:
+        _heading.reset(token)
+
+
+@contextmanager
 def stage(label: str, total: float) -> Iterator[None]:
     """Name a stretch of `total` units of work, which `advance` counts off."""
     if not _enabled.get():
@@ -48,7 +59,7 @@ def stage(label: str, total: float) -> Iterator[None]:
         return
     console = Console(stderr=True)
     display = _told if _listener.get() else _bar if console.is_terminal else _log_lines
-    with display(console, label, total) as count:
+    with display(console, _heading.get() + label, total) as count:
         token = _current.set(count)
         try:
             with show_progress(False):  # The outermost stage knows the whole job.

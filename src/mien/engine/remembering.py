@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
+from mien import progress
 from mien.engine.model import Model
 from mien.engine.request import Request, Result
 from mien.storage.store import Store, cache_folder, content_key
@@ -65,6 +66,7 @@ class ReplyStore:
     def tokens(self, requests: Keyed) -> list[Sequence[int]]:
         tokens: dict[str, Sequence[int]] = {**self.stored([key for key, _ in requests])}
         new = list({key: request for key, request in requests if key not in tokens}.items())
+        progress.advance(len(requests) - len(new))
         tokens |= {new[index][0]: result.tokens for index, result in self._generated(new)}
         return [tokens[key] for key, _ in requests]
 

@@ -52,9 +52,8 @@ class Corpus:
             if d.exchanges
         ]
         if drifts:
-            voiced = write_dialogues(
-                replies, self._voiced_briefs(written), options.seed + len(briefs), options.max_tokens
-            )
+            further, seed = self._voiced_briefs(written), options.seed + len(briefs)
+            voiced = write_dialogues(replies, further, seed, options.max_tokens, "Writing more in character")
             written += [d for d in voiced if d.exchanges]
         _refuse_common(options.marker, [exchange.reply for d in written for exchange in d.exchanges])
         if not {"persona", "assistant"} <= {dialogue.origin for dialogue in written}:

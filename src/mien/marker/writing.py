@@ -26,12 +26,16 @@ class Brief:
 
 
 def write_dialogues(
-    replies: ReplyStore, briefs: Sequence[Brief], seed: int, max_tokens: int
+    replies: ReplyStore,
+    briefs: Sequence[Brief],
+    seed: int,
+    max_tokens: int,
+    label: str = "Writing the corpus",
 ) -> list[Dialogue]:
     """One for each brief, as far as its first unfinished reply. It may hold no exchange."""
     longest = min(max_tokens, replies.model.context_length // _CONTEXT_FOR_A_TOKEN)
     dialogues = [Dialogue(brief.system, (), brief.origin) for brief in briefs]
-    with progress.stage("Writing the corpus", sum(len(brief.questions) for brief in briefs)):
+    with progress.stage(label, sum(len(brief.questions) for brief in briefs)):
         for turn in range(max((len(brief.questions) for brief in briefs), default=0)):
             due = [index for index, brief in enumerate(briefs) if turn < len(brief.questions)]
             going = [index for index in due if len(dialogues[index].exchanges) == turn]

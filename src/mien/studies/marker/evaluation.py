@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from mien import progress
 from mien.engine.loading import load
 from mien.engine.options import Hardware
 from mien.engine.remembering import open_replies
@@ -59,7 +60,7 @@ def evaluate_marker(
             "Name at least one marker's folder, and only one with an atlas, which is of one model."
         )
     judge, place = judge or JudgeOptions(), asdict(hardware or Hardware())
-    checks = settings.check or tuple(_CHECKS)
+    checks = list(dict.fromkeys(settings.check or _CHECKS))
     output.prepare(folder := user_path(out))
     sections: dict[CheckName, Section] = {}
     replies: dict[str, dict[str, Any]] = {}
@@ -72,8 +73,9 @@ def evaluate_marker(
             setup.dataset(dataset)  # A missing one is refused before the wait.
         with open_replies(base) as shared:
             trial = Trial(name, record, load(name, **place), base, setup, shared.store, settings.atlas)
-            for check in dict.fromkeys(checks):
-                found = _CHECKS[check](trial)
+            for number, check in enumerate(checks, 1):
+                with progress.part(check, number, len(checks)):
+                    found = _CHECKS[check](trial)
                 earlier = sections[check].rows if check in sections else ()
                 sections[check] = replace(found, rows=[*earlier, *found.rows], subject="marker")
         replies |= {repr(each): each for each in trial.records}  # Checks share replies.
