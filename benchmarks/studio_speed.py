@@ -1,9 +1,11 @@
 """Time the studio's map of 10,000 features in Chromium, against a real server. Writes docs/speed.md."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from statistics import median
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks import pages
 from benchmarks.toy_server import serving_a_toy
@@ -27,11 +29,16 @@ _TIMED = """async ([n, id]) => {
 }"""
 
 
-def measure(address: str) -> None:
+@contextmanager
+def browser_page() -> Iterator[Page]:
     with sync_playwright() as playwright:
         flags = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 1280, "height": 760})
+        yield browser.new_page(viewport={"width": 1280, "height": 760})
+
+
+def measure(address: str) -> None:
+    with browser_page() as page:
         page.goto(f"{address}/#/features")
         page.wait_for_selector(".map canvas", timeout=_LAYOUT_MILLISECONDS)
         ids, times = page.request.get(f"{address}/studio/features").json()["ids"], []
