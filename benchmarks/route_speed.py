@@ -10,8 +10,8 @@ import httpx2
 import openai
 
 from benchmarks import made_up
+from benchmarks.browser import browser_page
 from benchmarks.servers import serving
-from benchmarks.studio_speed import browser_page
 from benchmarks.workload import seconds
 
 _TOKENS = 16

@@ -1,10 +1,12 @@
-"""`make bench`: run Mien and its peers one after another, and write the table in docs/speed.md."""
+"""Time the dial: `python -m benchmarks.speed [peers] [costs]`. Writes those tables in docs/speed.md."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +39,13 @@ def run(python: str, module: str, part: str, workload: Workload) -> Any:
     return json.loads(figures)
 
 
-def _comparison(ours: dict[str, float], peers: dict[str, Any]) -> str:
+def _comparison(ours: dict[str, float], workload: Workload) -> str:
+    peers = {name: run(f".venv-{name}/bin/python", "peers", name, workload) for name in PEERS}
+
     def against_peers(label: str, key: str) -> list[str]:
         theirs = {name: peer["times"][key] for name, peer in peers.items()}
         listed = ", ".join(f"{name} {time:.1f} s" for name, time in theirs.items())
         return [label, f"{ours[key]:.1f} s", listed, f"**{min(theirs.values()) / ours[key]:.1f}x**"]
-
-    def against_loop(label: str, key: str) -> list[str]:
-        time = ours["solver"]
-        return [
-            "Solver, d = 4096, 700 rows",
-            f"{time:.2f} s",
-            f"{label} {ours[key]:.1f} s",
-            f"**{ours[key] / time:.0f}x**",
-        ]
 
     token, theirs = ours["token"], ours["transformers_token"]
     rows = [
@@ -64,13 +59,15 @@ def _comparison(ours: dict[str, float], peers: dict[str, Any]) -> str:
             f"transformers {1 / theirs:.1f} tokens/s",
             f"**{theirs / token:.1f}x**",
         ],
-        against_loop("the paper's loop", "literal"),
-        against_loop("that loop without its d x d matrices", "literal_lean"),
     ]
-    return pages.table(["Job", "Mien", "Peers", "Against the fastest"], rows)
+    notes = "\n".join(f"- Peer: {peer['setup']}." for peer in peers.values())
+    return pages.table(["Job", "Mien", "Peers", "Against the fastest"], rows) + f"\n\n{notes}"
 
 
-def _costs(ours: dict[str, float]) -> str:
+def _costs(ours: dict[str, float], _workload: Workload) -> str:
+    def loop(key: str) -> str:
+        return f"{ours[key]:.1f} s, or **{ours[key] / ours['solver']:.0f}x**"
+
     def memory(key: str) -> str:
         model, peak = ours["model_bytes"] / 1e9, ours[key] / 1e9
         return f"the model ({model:.2f} GB) plus {peak - model:.2f} GB"
@@ -90,8 +87,15 @@ def _costs(ours: dict[str, float]) -> str:
             "A dial on one streamed reply",
             f"{ours['down_overhead']:+.1%} at strength 0, {ours['up_overhead']:+.1%} at strength 2",
         ],
+        ["The solver, d = 4096, 700 rows", f"{ours['solver']:.2f} s"],
+        ["The paper's loop in its place", loop("literal")],
+        ["That loop without its d x d matrices", loop("literal_lean")],
     ]
-    return pages.table(["Mien only", "Cost"], rows)
+    return (
+        pages.table(["Mien only", "Cost"], rows)
+        + f"\n\n- The solver found rank {ours['rank']} and the paper's loop, at scikit-learn's default "
+        f"tolerance, rank {ours['literal_rank']}; the subspaces overlap by {ours['overlap']:.0%}."
+    )
 
 
 def default_workload(folder: Path) -> Workload:
@@ -109,22 +113,23 @@ def default_workload(folder: Path) -> Workload:
     )
 
 
-def main() -> None:
+# The whole fit also makes the dial for the parts after it.
+_TABLES = {
+    "peers": (_comparison, ("subspaces", "whole_fit", "sweep", "stream")),
+    "costs": (_costs, ("subspaces", "whole_fit", "large_fit", "summary", "stream", "solver")),
+}
+
+
+def main(names: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         workload = default_workload(Path(folder))
-        ours: dict[str, float] = {}
-        for part in "subspaces", "whole_fit", "large_fit", "sweep", "summary", "stream", "solver":
-            ours |= run(sys.executable, "ours", part, workload)
-        peers = {name: run(f".venv-{name}/bin/python", "peers", name, workload) for name in PEERS}
-    notes = [
-        f"Machine: {pages.machine(workload.dtype)}.",
-        *(f"Peer: {peer['setup']}." for peer in peers.values()),
-        f"The solver found rank {ours['rank']} and the paper's loop, at scikit-learn's default tolerance, "
-        f"rank {ours['literal_rank']}; the subspaces overlap by {ours['overlap']:.0%}.",
-    ]
-    listed = "\n".join(f"- {note}" for note in notes)
-    pages.publish("speed.md", "bench", "\n\n".join([_comparison(ours, peers), _costs(ours), listed]))
+        timed = cache(lambda part: run(sys.executable, "ours", part, workload))
+        for name in names:
+            tabulate, parts = _TABLES[name]
+            ours = {key: figure for part in parts for key, figure in timed(part).items()}
+            text = f"{tabulate(ours, workload)}\n- Machine: {pages.machine(workload.dtype)}."
+            pages.publish("speed.md", f"{name} bench", text)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(_TABLES))

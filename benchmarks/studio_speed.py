@@ -1,13 +1,9 @@
 """Time the studio's map of 10,000 features in Chromium, against a real server. Writes docs/speed.md."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from statistics import median
 
-from playwright.sync_api import Page, sync_playwright
-
 from benchmarks import pages
+from benchmarks.browser import browser_page
 from benchmarks.toy_server import serving_a_toy
 
 _FEATURES, _ROUNDS, _LAYOUT_MILLISECONDS = 10_000, 9, 600_000
@@ -27,14 +23,6 @@ _TIMED = """async ([n, id]) => {
     box.getContext("2d").getImageData(0, 0, 1, 1);  // It waits for the canvas to be painted.
     return performance.now() - started;
 }"""
-
-
-@contextmanager
-def browser_page() -> Iterator[Page]:
-    with sync_playwright() as playwright:
-        flags = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        yield browser.new_page(viewport={"width": 1280, "height": 760})
 
 
 def measure(address: str) -> None:
