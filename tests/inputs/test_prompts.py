@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
 from mien.errors import MienError
@@ -200,6 +200,7 @@ PROMPTS = st.lists(PIECES, min_size=1, max_size=8).map(lambda pieces: "".join(pi
 @seed(0)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.lists(PROMPTS, min_size=1, max_size=5), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]))
+@example(prompts=[";text;a", ";a"], delimiter=",", line_end="\n")
 def test_round_trip(tmp_path_factory, prompts, delimiter, line_end):
     table = io.StringIO()
     csv.writer(table, delimiter=delimiter).writerows([("id", "prompt"), *enumerate(prompts)])

@@ -30,7 +30,7 @@ def table_records(text: str, column: Column) -> list[Record]:
     if not all(heads.values()):
         return []
     # A title can itself be "Prompts", so the widest candidate wins, and then the highest.
-    found = max(_headers(heads, column), key=_rank, default=None)
+    found = max(_headers(heads, column), key=lambda each: _rank(*each, heads), default=None)
     if found is None:
         return _without_header(lines, skip, heads, column)
     delimiter, header = found
@@ -51,9 +51,11 @@ def _is_labels(row: Row) -> bool:
     return all(len(cell.split()) <= 3 and cell[-1] not in ".?!" for cell in row.filled)
 
 
-def _rank(candidate: tuple[str, Row]) -> tuple[int, ...]:
-    delimiter, row = candidate
-    return _tight_width(delimiter, row), len(row.filled), -row.line, len(row.cells)
+def _rank(delimiter: str, row: Row, heads: _Heads) -> tuple[int, ...]:
+    rows, width = heads[delimiter], _tight_width(delimiter, row)
+    # A first row that spans a regular table is its header, whatever a cell below it holds.
+    spans = row is rows[0] and width > 1 and all(len(other.cells) == width for other in rows)
+    return spans, width, len(row.filled), -row.line, len(row.cells)
 
 
 def _headers(heads: _Heads, column: Column) -> Iterator[tuple[str, Row]]:
