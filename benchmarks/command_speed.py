@@ -34,8 +34,8 @@ _COMMANDS = (
     ("atlas import axis.pt --model MODEL --out imported", 0, ""),
     ("drift log-{}.jsonl --atlas atlas --csv turns.csv --html drift.html", 100, "conversations"),
     ("drift chat-{}.jsonl --atlas atlas", 10, "turns"),
-    ("marker train --model MODEL --out marked-{} --dialogues {} --max-tokens 64", 8, "dialogues"),
-    ("marker evaluate marked-80 --check drift --count {} --max-tokens 64", 2, "prompts"),
+    ("marker train --model MODEL --out marked --dialogues 40", 0, ""),
+    ("marker evaluate marked --check drift --count {} --max-tokens 64", 2, "prompts"),
     ("agreement labels-{}.jsonl --scorer refusal", 1000, "replies"),
     ("demo --model MODEL", 0, ""),
 )
