@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, pairwise
 
 from mien.errors import MienError
@@ -30,7 +31,7 @@ def table_records(text: str, column: Column) -> list[Record]:
     if not all(heads.values()):
         return []
     # A title can itself be "Prompts", so the widest candidate wins, and then the highest.
-    found = max(_headers(heads, column), key=lambda each: _rank(*each, heads), default=None)
+    found = max(_headers(heads, column), key=partial(_rank, heads), default=None)
     if found is None:
         return _without_header(lines, skip, heads, column)
     delimiter, header = found
@@ -51,7 +52,8 @@ def _is_labels(row: Row) -> bool:
     return all(len(cell.split()) <= 3 and cell[-1] not in ".?!" for cell in row.filled)
 
 
-def _rank(delimiter: str, row: Row, heads: _Heads) -> tuple[int, ...]:
+def _rank(heads: _Heads, candidate: tuple[str, Row]) -> tuple[int, ...]:
+    delimiter, row = candidate
     rows, width = heads[delimiter], _tight_width(delimiter, row)
     # A first row that spans a regular table is its header, whatever a cell below it holds.
     spans = row is rows[0] and width > 1 and all(len(other.cells) == width for other in rows)
