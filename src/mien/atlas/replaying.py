@@ -17,8 +17,6 @@ from mien.errors import MienError
 from mien.inputs.transcripts import BadRecord, Conversation, Turn
 from mien.settings import from_keywords
 
-_REPLY_TOKENS = 96  # The longest that the alarm is calibrated on
-
 
 @dataclass(frozen=True)
 class CapTrial:
@@ -52,7 +50,8 @@ def try_cap(
 
     The new replies are read by the unedited model, as logged ones are: under the cap any text reads high.
     """
-    cap, settings = atlas.cap(percentile), from_keywords(Sampling, {"max_tokens": _REPLY_TOKENS} | sampling)
+    longest = atlas.record.gauge.alarm.lengths[-1]  # That the alarm is calibrated on
+    cap, settings = atlas.cap(percentile), from_keywords(Sampling, {"max_tokens": longest} | sampling)
     cases: list[tuple[ConversationDrift, int]] = []
     requests: list[Request] = []
     refused: list[BadRecord] = []

@@ -6,7 +6,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
@@ -86,8 +86,10 @@ def drift(
     results = audit.follow(mien.measure_drift(model, loaded, records, **asdict(options)))
 
     def trials() -> list[CapTrial]:
-        settings: dict[str, Any] = {"percentile": cap_percentile, "false_alarms": options.false_alarms}
-        return list(_good(mien.try_cap(model, loaded, audit.furthest, **settings)))
+        tried = mien.try_cap(
+            model, loaded, audit.furthest, percentile=cap_percentile, false_alarms=options.false_alarms
+        )
+        return list(_good(tried))
 
     with ExitStack() as stack:
         write = stack.enter_context(csv_writer(csv, COLUMNS)) if csv else None
