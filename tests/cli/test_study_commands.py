@@ -53,6 +53,7 @@ def test_export(run, folder):
         ("study curves", "Name a model"),
         ("study magic --model tiny", "magic"),
         ("study curves --dial pirate.dial --out prompts.txt", "Cannot make the folder"),
+        ("study curves --model ./not-yet-looked-for --out prompts.txt/a/b", "prompts.txt is a file"),
         ("study curves --model tiny --judge-url http://localhost:1/v1", "needs judge_model"),
         ("agreement prompts.txt --scorer rubric --persona pirate", "needs a judge"),
         ("agreement missing.csv --scorer refusal", "no such file"),

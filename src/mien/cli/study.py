@@ -9,6 +9,8 @@ from cyclopts import Group, Parameter
 import mien
 from mien.cli import arguments, terminal
 from mien.cli.study_views import print_sections
+from mien.settings import user_path
+from mien.storage.atomic import check_makeable
 from mien.studies.options import StudyName, StudyOptions
 
 _DEFAULT_STUDY = StudyOptions()
@@ -41,12 +43,13 @@ def study(
     model
         A hub name or a folder. With a dial or an atlas, the default is the model that it was made for.
     """
+    folder = out or Path(f"study-{name}")
+    check_makeable(user_path(folder))
     choice = arguments.ModelChoice(model=model, allow_finetuned=options.allow_finetuned, hardware=hardware)
     # The axis study compares the atlases of several models, so only the first names the default.
     loaded, _ = choice.load(
         list(map(Path, options.dial)), [*map(mien.load_atlas, options.atlas[: not model])]
     )
-    folder = out or Path(f"study-{name}")
     findings = mien.run_study(
         loaded,
         name,

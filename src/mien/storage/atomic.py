@@ -44,6 +44,15 @@ def _obstacle(path: Path, inputs: Iterable[str | Path | None]) -> str | None:
     return None
 
 
+def check_makeable(folder: Path) -> None:
+    """Refuse a folder before the long work that would fill it, without making it yet."""
+    nearest = next(filter(Path.exists, (folder, *folder.parents)))
+    if not nearest.is_dir():
+        raise MienError(f"Cannot make the folder {folder}: {nearest} is a file.")
+    if not os.access(nearest, os.W_OK):
+        raise MienError(f"Cannot write {folder}: no permission to write in {nearest}.")
+
+
 def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
