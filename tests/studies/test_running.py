@@ -166,6 +166,10 @@ def test_text_stays_text_in_latex():
     ]
 
 
+def test_a_section_with_no_rows_keeps_its_note_in_latex():
+    assert latex_table("Cap", [], [], "0% drifted.") == "Cap. 0\\% drifted.\n"
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs LaTeX")
 def test_a_wide_and_long_table_stays_on_its_pages(tmp_path):
     table = latex_table("Curves", ["a measure"] * 12, [["0.17 [0.00, 0.60]"] * 12] * 100, "A note.")

@@ -18,10 +18,12 @@ _ESCAPES = str.maketrans(
 
 
 def latex_table(title: str, columns: Sequence[str], lines: Iterable[Sequence[str]], note: str) -> str:
-    return "".join(
+    """With no lines, the title and the note are a paragraph."""
+    floats = "".join(
         _float(f"{title}, continued." if page else f"{title}. {note}", columns, part)
         for page, part in enumerate(batched(lines, _LINES_ON_A_PAGE, strict=False))
     )
+    return floats or _as_text(f"{title}. {note}") + "\n"
 
 
 def _float(caption: str, columns: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
