@@ -1,15 +1,24 @@
-"""A page in Chromium that can reach only loopback."""
+"""A Chromium that can reach only loopback."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, ViewportSize, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+VIEWPORT = ViewportSize(width=1280, height=760)
+# No name resolves, so not even the browser's own services reach the network.
+_FLAGS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
+
+
+@contextmanager
+def closed_browser() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
 
 
 @contextmanager
 def browser_page() -> Iterator[Page]:
-    with sync_playwright() as playwright:
-        flags = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        yield browser.new_page(viewport={"width": 1280, "height": 760})
+    with closed_browser() as browser:
+        yield browser.new_page(viewport=VIEWPORT)

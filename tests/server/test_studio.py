@@ -2,15 +2,15 @@
 
 import json
 import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from serving import MARKUP, serving
 
 import mien
+from benchmarks.browser import CHROMIUM, VIEWPORT, closed_browser
 from mien import progress
 
 LOG = "\n".join(
@@ -24,16 +24,10 @@ LOG = "\n".join(
 
 @pytest.fixture(scope="module")
 def browser():
-    names = "chromium", "chromium-browser", "google-chrome"
-    if not (program := next(filter(None, map(shutil.which, names)), None)):
+    if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
-    # No name resolves, so not even the browser's own services reach the network.
-    flags = [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--no-proxy-server",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+    with closed_browser() as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -42,7 +36,7 @@ def page(browser, monkeypatch):
         "mien.atlas.maps._lay_out", lambda rows: np.random.default_rng(0).normal(size=(len(rows), 2))
     )
     expect.set_options(timeout=30_000)
-    page, faults = browser.new_page(viewport={"width": 1280, "height": 760}), []
+    page, faults = browser.new_page(viewport=VIEWPORT), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on(
         "request",
