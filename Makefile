@@ -35,15 +35,16 @@ check-gpu: .venv/installed
 	$(MAKE) test-tiny test-real test-vllm bench
 
 HAS_GPU := $(shell command -v nvidia-smi)
+# The server is first, so that a missing llama-server stops the run at once.
 bench: .venv/installed .venv-repeng/installed .venv-steering-vectors/installed .venv-trl/installed .venv-vllm/installed
 ifdef HAS_GPU
 	$(BIN)/python -m benchmarks.gpu_speed
 else
+	$(BIN)/python -m benchmarks.serve_speed
 	$(BIN)/python -m benchmarks.engine_limits
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.atlas_speed
 	$(BIN)/python -m benchmarks.marker_speed
-	$(BIN)/python -m benchmarks.serve_speed
 endif
 	$(BIN)/python -m benchmarks.command_speed
 	$(BIN)/python -m benchmarks.studio_speed
