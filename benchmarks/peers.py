@@ -14,7 +14,6 @@ from benchmarks.workload import MODEL, STRENGTHS, TEMPERATURES, TOKENS, TOP_P, W
 
 _FIT_BATCHES = 1, 4, 16, 32, 64
 _TRIAL_PAIRS = 32
-_TRIAL_TOKENS = 8
 _STEERED_LAYER = 16
 
 Pairs = Sequence[tuple[str, str]]
@@ -44,14 +43,14 @@ class Peer:
         questions = sorted(self.workload.questions, key=lambda text: len(self.tokenizer.encode(text)))
         return [(self.render(persona, q), self.render(self.workload.neutral, q)) for q in questions]
 
-    def sweep(self, batch: int, tokens: int, temperature: float) -> None:
+    def sweep(self, batch: int, temperature: float) -> None:
         rows = [(s, self.render(self.workload.persona, q)) for s in STRENGTHS for q in self.workload.prompts]
         sampling = {"temperature": temperature, "top_p": TOP_P, "top_k": 0} if temperature else {}
         for start in range(0, len(rows), batch):
             strengths, texts = zip(*rows[start : start + batch], strict=True)
             inputs = self.tokenizer(list(texts), return_tensors="pt", padding=True).to(self.model.device)
             with torch.inference_mode(), self.steered(torch.tensor(strengths)[:, None, None] - 1):
-                self.model.generate(**inputs, max_new_tokens=tokens, do_sample=bool(temperature), **sampling)
+                self.model.generate(**inputs, max_new_tokens=TOKENS, do_sample=bool(temperature), **sampling)
 
 
 class Repeng(Peer):
@@ -102,9 +101,11 @@ def main() -> None:
     }
     # Neither documents a strength for each row, but both accept one, which lets a sweep be a single batch.
     sizes = len(workload.prompts), len(workload.prompts) * len(STRENGTHS)
-    sweep_batch = min(sizes, key=lambda batch: seconds(peer.sweep, batch, _TRIAL_TOKENS, 0))
-    for kind, temperature in TEMPERATURES.items():
-        times[kind] = seconds(peer.sweep, sweep_batch, TOKENS, temperature)
+    # In full, since a short trial is mostly prefill, which favours the smaller batch.
+    greedy = {batch: seconds(peer.sweep, batch, TEMPERATURES["greedy"]) for batch in sizes}
+    sweep_batch = min(greedy, key=greedy.__getitem__)
+    times["greedy"] = greedy[sweep_batch]
+    times["sampled"] = seconds(peer.sweep, sweep_batch, TEMPERATURES["sampled"])
     setup = f"{name} {version(name)} on transformers {version('transformers')}"
     print(
         json.dumps({"times": times, "setup": f"{setup}, batch {fit_batch} to fit and {sweep_batch} to sweep"})
