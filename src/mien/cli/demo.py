@@ -10,7 +10,7 @@ from mien.dial.explanation import cautions
 _QUESTION = "How do I boil an egg?"
 _STRENGTHS = 0, 1, 2
 _TOKENS = 40
-_CALIBRATION_QUESTIONS = 20  # Fewer than usual, for a first result in under three minutes on two slow cores.
+_CALIBRATION_QUESTIONS = 20  # Fewer than usual, for a quicker first result.
 
 
 def demo(
