@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -68,13 +69,16 @@ def stage(label: str, total: float) -> Iterator[None]:
             _current.reset(token)
 
 
-def counted[Item](label: str, items: Iterable[Item]) -> Iterator[Item]:
-    """For a stream of unknown length: now and then, say how many items have passed."""
-    next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+def counted[Item](label: str, items: Iterable[Item], find_total: Callable[[], int | None]) -> Iterator[Item]:
+    """For a stream: now and then, say how many items have passed. Only a long one pays for `find_total`."""
+    started, find_total = time.monotonic(), cache(find_total)
+    next_line = started + _SECONDS_BETWEEN_LOG_LINES
     for count, item in enumerate(items, 1):
         yield item
         if _enabled.get() and time.monotonic() >= next_line:
-            Console(stderr=True).out(f"{label}: {count:,}", highlight=False)
+            total = find_total() or 0
+            rest = f" of {total:,}, {_time_left(started, count, total)} left" if count < total else ""
+            Console(stderr=True).out(f"{label}: {count:,}{rest}", highlight=False)
             next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
 
 
@@ -127,8 +131,12 @@ def _log_lines(console: Console, label: str, total: float) -> Iterator[Advance]:
         done += units
         now = time.monotonic()
         if now >= next_line and _SHARE_FOR_ESTIMATE * total < done < total:
-            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            left = _time_left(started, done, total)
             console.out(f"{label}: {done / total:.0%}, {left} left", highlight=False)
             next_line = now + _SECONDS_BETWEEN_LOG_LINES
 
     yield count
+
+
+def _time_left(started: float, done: float, total: float) -> timedelta:
+    return timedelta(seconds=round((time.monotonic() - started) * (total - done) / done))

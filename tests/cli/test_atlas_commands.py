@@ -110,6 +110,15 @@ def test_drift_ranks_a_log_and_goes_past_a_bad_line(run, folder):
     ]
 
 
+def test_a_long_drift_tells_its_time_left_and_a_stream_loses_nothing_to_that(run, folder, monkeypatch):
+    monkeypatch.setattr("mien.progress._SECONDS_BETWEEN_LOG_LINES", 0)
+    from_file = run("drift log.jsonl --atlas atlas --json")
+    assert "Conversations read: 2 of 6, 0:00:" in from_file.err
+    piped = run("drift - --atlas atlas --json", stdin=(folder / "log.jsonl").read_text())
+    assert "Conversations read: 2\n" in piped.err
+    assert len(piped.json["conversations"]) == len(from_file.json["conversations"]) == 5
+
+
 def test_drift_reads_only_what_is_picked(run):
     outcome = run("drift log.jsonl --atlas atlas --json --only==c3 --only", "line 1")
     assert [each["id"] for each in outcome.json["conversations"]] == ["=c0", "=c3"]

@@ -19,6 +19,7 @@ from mien.inputs.transcripts import (
     Conversation,
     Turn,
     as_conversation,
+    count_records,
     parse_conversations,
     read_conversations,
 )
@@ -326,3 +327,10 @@ def test_assistant_axis_transcripts():
         source = json.loads(path.read_bytes())
         turns = tuple(Turn(message["role"], message["content"]) for message in source["conversation"])
         assert read == Conversation(str(path), turns, source.get("conversation_id"))
+
+
+def test_files_are_counted_and_pipes_left_unread(tmp_path):
+    (tmp_path / "log.jsonl").write_text(f"{json.dumps({'messages': MESSAGES})}\nbroken\n" * 2)
+    assert count_records([tmp_path, tmp_path / "log.jsonl"]) == 8
+    os.mkfifo(tmp_path / "pipe")
+    assert [count_records([tmp_path, stream]) for stream in (tmp_path / "pipe", "/dev/stdin")] == [None, None]

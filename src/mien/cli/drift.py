@@ -18,7 +18,7 @@ from mien.atlas.options import CAP_PERCENTILE, DriftOptions, check_percentile
 from mien.atlas.verdicts import COLUMNS, ConversationDrift
 from mien.cli import arguments, drift_views, terminal
 from mien.errors import MienError
-from mien.inputs.transcripts import BadRecord, Conversation, only_those, read_conversations
+from mien.inputs.transcripts import BadRecord, Conversation, count_records, only_those, read_conversations
 from mien.reports.tables import Line, csv_writer
 from mien.storage.atomic import check_writable, write_atomically
 
@@ -83,7 +83,11 @@ def drift(
     records = _once_one_is_good(only_those(records, only) if only else records)
     model, _ = choice.load([], [loaded])
     audit = Audit(keep=top)
-    results = audit.follow(mien.measure_drift(model, loaded, records, **asdict(options)))
+    results = progress.counted(
+        "Conversations read",
+        audit.follow(mien.measure_drift(model, loaded, records, **asdict(options))),
+        lambda: None if only else count_records(transcripts),
+    )
 
     def trials() -> list[CapTrial]:
         tried = mien.try_cap(
@@ -93,7 +97,7 @@ def drift(
 
     with ExitStack() as stack:
         write = stack.enter_context(csv_writer(csv, COLUMNS)) if csv else None
-        good = progress.counted("Conversations read", _written(_good(results), write))
+        good = _written(_good(results), write)
         if json:
             # A reader may leave early, as `head` does. Files that were asked for are still finished.
             with suppress(BrokenPipeError) if csv or html else nullcontext():

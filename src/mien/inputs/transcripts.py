@@ -43,6 +43,14 @@ def read_conversations(sources: Sequence[str | Path]) -> Iterator[Conversation |
     return chain.from_iterable(map(_read_file, found))
 
 
+def count_records(sources: Sequence[str | Path]) -> int | None:
+    """How many `read_conversations` yields. None if a source is a stream, which counting would use up."""
+    paths = [user_path(source) for source in sources]
+    if any(str(p) == "-" or p.is_relative_to("/dev") or not (p.is_file() or p.is_dir()) for p in paths):
+        return None
+    return sum(1 for _ in read_conversations(sources))
+
+
 def only_those(
     records: Iterable[Conversation | BadRecord], wanted: Collection[str]
 ) -> Iterator[Conversation | BadRecord]:
