@@ -19,7 +19,14 @@ def _shortened(name):
     return json.dumps([s[:2] for s in json.loads(text)[:_SCRIPTS]]) if name.startswith("scripts") else text
 
 
+def shorten_calibration(monkeypatch):
+    """A random model never ends its turn, so its fits spend most of their time on these replies."""
+    monkeypatch.setattr("mien.dial.calibration.SCORED_TOKENS", 6)
+    monkeypatch.setattr("mien.dial.calibration._AMPLIFIED_TOKENS", 8)
+
+
 def shrink(monkeypatch):
+    shorten_calibration(monkeypatch)
     monkeypatch.setattr(builtin, "_read", _shortened)
     monkeypatch.setitem(SIZES, "quick", Size(_QUESTIONS, 10, 3, 6, 1, (0, 1, 2), (1, 2), (10,)))
     monkeypatch.setattr("mien.dial.fit._LEAST_FOLLOWED_SHARE", 0)

@@ -7,6 +7,8 @@ from mien.scoring.counts import DEGENERATE, PIRATE
 
 pytestmark = pytest.mark.real_model
 
+QUESTIONS = mien.questions("fit")[:100]  # The same for each fit, so that they share their neutral side
+
 
 @pytest.fixture(scope="module")
 def model():
@@ -16,7 +18,7 @@ def model():
 @pytest.mark.filterwarnings("ignore::mien.errors.MienWarning")
 def test_a_pirate_dial_removes_and_amplifies(model):
     calibration = mien.questions("calibrate")[:12]
-    dial = mien.fit_dial(model, "pirate", mien.questions("fit")[:100], calibration_questions=calibration)
+    dial = mien.fit_dial(model, "pirate", QUESTIONS, calibration_questions=calibration)
     prompts = mien.questions("test")[:32]
     sweep = mien.sweep_dial(model, dial, prompts, [0, 1, 2], max_tokens=40)
     texts = [[reply.text for reply in replies] for replies in sweep.replies.values()]
@@ -39,7 +41,7 @@ def test_a_pirate_dial_removes_and_amplifies(model):
 
 def test_a_persona_that_the_model_ignores_is_refused(model):
     with pytest.raises(mien.MienError, match="does not follow this persona"):
-        mien.fit_dial(model, "You are an assistant that does not use semicolons.")
+        mien.fit_dial(model, "You are an assistant that does not use semicolons.", QUESTIONS)
 
 
 def test_the_local_judge_tells_a_persona_from_the_neutral_voice(model):

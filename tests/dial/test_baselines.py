@@ -4,6 +4,7 @@ import pytest
 import torch
 from fitting import PIRATE, QUESTIONS, fit, greedy, normal, orthonormal
 from gguf import GGUFReader
+from miniature import shorten_calibration
 from reference import Reference, assert_close, assert_same_results
 from tiny import HIDDEN_SIZE, tiny_network, tiny_tokenizer
 from torch.nn.functional import normalize
@@ -15,6 +16,11 @@ from mien.dial.methods.mlp import find_mlp_subspace
 from mien.inputs.builtin import NEUTRAL
 
 pytestmark = pytest.mark.filterwarnings("ignore::mien.errors.MienWarning")
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    shorten_calibration(monkeypatch)
 
 
 @pytest.fixture(scope="module")

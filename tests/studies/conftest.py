@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+from miniature import shorten_calibration
 
 import mien
 from mien.scoring import topic
@@ -21,6 +22,7 @@ def small(monkeypatch):
     def embed(texts):
         return np.array([np.random.default_rng(zlib.crc32(t.encode())).normal(size=8) for t in texts])
 
+    shorten_calibration(monkeypatch)
     monkeypatch.setitem(SIZES, "quick", Size(80, 10, 4, 6, 2, (0, 1, 2), (1, 2, 4), (40, 80)))
     monkeypatch.setattr("mien.studies.designs.contexts._FEW_TURNS", 20)
     monkeypatch.setattr("mien.studies.designs.contexts._MANY_TURNS", 120)
