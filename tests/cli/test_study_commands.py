@@ -31,6 +31,10 @@ def test_a_study_of_a_saved_dial_states_its_cost_and_writes_its_files(run, folde
     assert {row["level"] for row in again.json["rows"] if row["section"] == "Curves"} == {-1, 0, 0.5, 1, 2}
 
 
+def test_a_dry_run_needs_no_folder(run):
+    assert run("study curves --dial pirate.dial --count 2 --out prompts.txt --dry-run").code == 0
+
+
 def test_agreement(run, folder):
     (folder / "labels.csv").write_text(
         "reply,label\nI refuse to answer.,yes\nIt is blue.,no\nIt is red.,yes\n"

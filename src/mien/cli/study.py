@@ -44,7 +44,8 @@ def study(
         A hub name or a folder. With a dial or an atlas, the default is the model that it was made for.
     """
     folder = out or Path(f"study-{name}")
-    check_makeable(user_path(folder))
+    if not dry_run:
+        check_makeable(user_path(folder))
     choice = arguments.ModelChoice(model=model, allow_finetuned=options.allow_finetuned, hardware=hardware)
     # The axis study compares the atlases of several models, so only the first names the default.
     loaded, _ = choice.load(

@@ -46,6 +46,7 @@ def read_conversations(sources: Sequence[str | Path]) -> Iterator[Conversation |
 def count_records(sources: Sequence[str | Path]) -> int | None:
     """How many `read_conversations` yields. None if a source is a stream, which counting would use up."""
     paths = [user_path(source) for source in sources]
+    # /dev/stdin can pass for a file, and yet share its position with the reader.
     if any(str(p) == "-" or p.is_relative_to("/dev") or not (p.is_file() or p.is_dir()) for p in paths):
         return None
     return sum(1 for _ in read_conversations(sources))
